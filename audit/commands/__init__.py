@@ -1,0 +1,1 @@
+"""One module a command: the functions behind the CLI and the Python interface."""

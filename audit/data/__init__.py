@@ -1,0 +1,1 @@
+"""Sources, manifests, splitting and leakage."""

@@ -1,0 +1,1 @@
+"""Stored logits to metrics, labels and verdicts."""

@@ -1,0 +1,1 @@
+"""The protocol: its schema, its reader and its resolved form."""

@@ -1,0 +1,96 @@
+"""The resolved protocol: every default filled in, every file replaced by its digest.
+
+This is what the lock stores, and all that training and judging know of a protocol.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Calibration = Literal["grid", "shrunk"]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Training(Strict):
+    """The recipe. Defaults are those of the audit paper, section 3.7."""
+
+    image_size: int = Field(224, ge=32, le=2048)
+    epochs: int = Field(30, ge=1, le=10_000)
+    batch_size: int = Field(16, ge=2, le=4096)
+    eval_batch_size: int = Field(16, ge=1, le=4096)
+    patience: int = Field(8, ge=1)
+    min_improvement: NonNegative = 1e-4
+    flip_probability: Share = 0.5
+    rotation_degrees: float = Field(10.0, ge=0, le=180)
+    sampler: Literal["balanced", "shuffle"] = "balanced"
+    class_weight_beta: float = Field(0.999, ge=0, lt=1)
+    backbone_lr: NonNegative = 1e-4
+    head_lr: NonNegative = 3e-4
+    router_lr: NonNegative = 5e-5
+    router_freeze_epochs: int = Field(2, ge=0)
+    final_lr_fraction: Share = 0.1
+    weight_decay: NonNegative = 1e-4
+    clip_norm: Positive = 1.0
+    mixed_precision: bool = True
+    init_gamma: Positive = 4.0
+    init_sd: Positive = 0.02
+
+
+class Endpoint(Strict):
+    """The tolerated loss on one metric, under the non-inferiority rule or the veto rule."""
+
+    margin: NonNegative | None = None
+    veto: NonNegative | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if (self.margin is None) == (self.veto is None):
+            raise ValueError("give either 'margin' or 'veto'")
+        return self
+
+
+class Candidate(Strict):
+    model: str
+    source: str
+    """Names the code that computes the model: for a built-in, its revision."""
+    settings: dict[str, Any]
+    training: Training
+    seeds: list[int]
+    context: bool
+    """Described, never labelled."""
+
+
+class Dataset(Strict):
+    manifest: str
+    """Digest of the manifest and of the images that it lists."""
+    classes: list[str]
+    rows: dict[str, int]
+    """Rows in train, val, cal, test and each probe. An empty split is left out."""
+    probes: dict[str, str]
+    """Name and digest of each probe."""
+    candidates: list[str]
+    endpoints: dict[str, Endpoint]
+    """By metric, with a row of its own for each probe: `ood_auroc:<probe>`."""
+    calibration: Calibration
+
+
+class Protocol(Strict):
+    name: str
+    seeds: list[int]
+    datasets: dict[str, Dataset]
+    training: Training
+    candidates: dict[str, Candidate]
+    reference: str
+    confidence: float
+    interval: Literal["seeds"]
+
+    def overrides(self, candidate: str) -> dict[str, Any]:
+        """The training settings in which a candidate departs from the common recipe."""
+        common = dict(self.training)
+        return {key: value for key, value in self.candidates[candidate].training if value != common[key]}

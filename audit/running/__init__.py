@@ -1,0 +1,1 @@
+"""Which trials are pending, and the worker processes that train them."""

@@ -1,0 +1,124 @@
+"""protocol.lock.json: the protocol as it stood before the first trial."""
+
+import subprocess
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from audit.atomic import write_file
+from audit.errors import InputError
+from audit.protocol.resolved import Protocol, Strict
+from audit.store.formats import digest, dump_document, load_document
+
+LOCK_NAME = "protocol.lock.json"
+LOCK_FORMAT = 1
+GITIGNORE = "# What is not ignored here is fit to commit and to send.\nprivate/\nmodel.*\n.*.partial\n"
+
+
+class Lock(Strict):
+    format: int
+    time: str
+    commit: str | None
+    protocol: Protocol
+    recipes: dict[str, dict[str, str]]
+    """By dataset and candidate, the digest of all that a trial depends on but its seed. Stored, not
+    recomputed, so that a setting added by a later release leaves finished trials valid."""
+    amendments: list[dict[str, Any]]
+    digest: str
+    """Of `protocol` and `recipes` as they are written."""
+
+
+def new_lock(protocol: Protocol, commit: str | None = None) -> Lock:
+    recipes = {
+        name: {
+            candidate: digest(
+                [dataset.manifest, protocol.candidates[candidate].model_dump(exclude={"seeds", "context"})]
+            )
+            for candidate in dataset.candidates
+        }
+        for name, dataset in protocol.datasets.items()
+    }
+    return Lock(
+        format=LOCK_FORMAT,
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        commit=commit,
+        protocol=protocol,
+        recipes=recipes,
+        amendments=[],
+        digest=digest([protocol.model_dump(), recipes]),
+    )
+
+
+def write_lock(folder: Path, lock: Lock) -> None:
+    if not (folder / ".gitignore").exists():
+        write_file(folder / ".gitignore", GITIGNORE)
+    write_file(folder / LOCK_NAME, dump_document(lock.model_dump()))
+
+
+def read_lock(folder: Path) -> Lock:
+    path = folder / LOCK_NAME
+    if not path.is_file():
+        raise InputError(
+            f"{folder}: no results here ({LOCK_NAME} is missing). Run `audit run PROTOCOL` first."
+        )
+    try:
+        document = load_document(path, LOCK_FORMAT)
+        if digest([document.get("protocol"), document.get("recipes")]) != document.get("digest"):
+            raise ValueError("it does not match its digest")
+        return Lock.model_validate(document)
+    except ValueError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{path}: edited or damaged ({cause}). Restore it from version control.") from error
+
+
+def require_unchanged(source: Path, folder: Path, locked: Protocol, current: Protocol) -> None:
+    """Refuse the protocol read from `source` if it is not the one locked in `folder`."""
+    changed = list(_changes(_comparable(locked), _comparable(current), ""))
+    if changed:
+        raise InputError(
+            "\n  ".join([f"{source}: the protocol differs from the one locked in {folder}:", *changed])
+            + "\nUndo these changes, or start a separate audit under another `name` or with --out."
+        )
+
+
+def current_commit(folder: Path) -> str | None:
+    """The git commit that `folder` is checked out at, if any."""
+    try:
+        found = subprocess.run(
+            ["git", "rev-parse", "--verify", "HEAD"], cwd=folder, capture_output=True, text=True
+        )
+    except OSError:
+        return None
+    return found.stdout.strip() or None
+
+
+def _comparable(protocol: Protocol) -> dict[str, Any]:
+    """The protocol with each common setting stated once, so that one edit is one line of the list."""
+    values = protocol.model_dump(exclude={"name"})
+    for name, candidate in values["candidates"].items():
+        candidate["training"] = protocol.overrides(name)
+        candidate.update(candidate.pop("settings"))
+        if not candidate["context"]:
+            del candidate["seeds"]
+    for dataset in values["datasets"].values():
+        dataset["candidates"].sort()
+    return values
+
+
+def _changes(old: Any, new: Any, place: str) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _changes(old.get(key), new.get(key), f"{place}.{key}" if place else key)
+    elif old is None and isinstance(new, dict):
+        yield f"{place}: added"
+    elif new is None and isinstance(old, dict):
+        yield f"{place}: removed"
+    elif old != new:
+        yield f"{place}: {_shown(old)} -> {_shown(new)}"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str) and len(value) == 64:
+        return f"content {value[:12]}"
+    return "not set" if value is None else str(value)

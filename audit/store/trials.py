@@ -1,0 +1,204 @@
+"""Stored trials: trials/<dataset>/<candidate>/<seed>/. A trial's folder is whole or absent."""
+
+import hashlib
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from audit.atomic import write_file
+from audit.errors import InputError
+from audit.protocol.resolved import Protocol, Strict
+from audit.store.formats import digest, dump_document, load_document
+from audit.store.lock import Lock
+
+TRIAL_FORMAT = 1
+
+
+class TrialKey(NamedTuple):
+    dataset: str
+    candidate: str
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.dataset}/{self.candidate}/{self.seed}"
+
+
+class Outcome(Strict):
+    """What training reports about one trial."""
+
+    history: list[dict[str, float]]
+    """One entry an epoch: `epoch`, `train_loss`, `val_macro_f1`."""
+    selected_epoch: int
+    cost: dict[str, int]
+    """`params` and `macs`."""
+    versions: dict[str, str]
+    device: dict[str, str | int]
+    """`type`, `name`, `threads`, `precision` and `execution`."""
+    time: str
+    seconds: float
+
+
+class Record(Outcome):
+    """trial.json."""
+
+    format: int
+    digest: str
+    probes: dict[str, str]
+    settings: dict[str, Any]
+    predictions_sha256: str
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The rows of one split or probe."""
+
+    ids: list[str]
+    labels: NDArray[np.int64] | None
+    """Indices into the dataset's classes, shape (n,). None for a probe."""
+    units: NDArray[np.int64]
+    logits: NDArray[np.floating]
+    """Shape (n, classes)."""
+    uncertainty: NDArray[np.floating] | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    record: Record
+    predictions: dict[str, Predictions]
+    """By val, cal, test or the name of a probe."""
+
+
+def trial_keys(protocol: Protocol) -> list[TrialKey]:
+    """Every trial that the protocol asks for."""
+    return [
+        TrialKey(name, candidate, seed)
+        for name, dataset in protocol.datasets.items()
+        for candidate in dataset.candidates
+        for seed in protocol.candidates[candidate].seeds
+    ]
+
+
+def trial_folder(folder: Path, key: TrialKey) -> Path:
+    return folder / "trials" / key.dataset / key.candidate / str(key.seed)
+
+
+def write_trial(
+    folder: Path,
+    lock: Lock,
+    key: TrialKey,
+    outcome: Outcome,
+    predictions: dict[str, Predictions],
+    checkpoint: bytes | None = None,
+    staging: Path | None = None,
+) -> None:
+    """Assemble a trial under `staging` and rename it into place. A finished trial is never replaced."""
+    dataset = lock.protocol.datasets[key.dataset]
+    table = _to_parquet(predictions, dataset.classes)
+    settings = lock.protocol.candidates[key.candidate].model_dump(exclude={"seeds", "context"})
+    record = Record(
+        **dict(outcome),
+        format=TRIAL_FORMAT,
+        digest=_trial_digest(lock, key),
+        probes=dataset.probes,
+        settings={**settings, "seed": key.seed},
+        predictions_sha256=hashlib.sha256(table).hexdigest(),
+    )
+    target = trial_folder(folder, key)
+    partial = (staging or folder / "private") / uuid.uuid4().hex
+    try:
+        write_file(partial / "predictions.parquet", table)
+        write_file(partial / "trial.json", dump_document(record.model_dump()))
+        if checkpoint is not None:
+            write_file(partial / "model.safetensors", checkpoint)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial.rename(target)
+    except OSError:
+        if read_record(folder, lock, key) is None:  # else another process finished the same trial first
+            raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def read_record(folder: Path, lock: Lock, key: TrialKey) -> Record | None:
+    """A finished trial's record, or None if there is no trial. A stale or damaged one is an InputError."""
+    place = trial_folder(folder, key)
+    if not place.is_dir() or not any(place.iterdir()):
+        return None
+    fix = "Restore the folder, or move it away and repeat `audit run` to train it again."
+    try:
+        record = Record.model_validate(load_document(place / "trial.json", TRIAL_FORMAT))
+        if (
+            hashlib.sha256((place / "predictions.parquet").read_bytes()).hexdigest()
+            != record.predictions_sha256
+        ):
+            raise ValueError("predictions.parquet has changed")
+    except (ValueError, FileNotFoundError) as error:
+        raise InputError(f"{place}: this trial is damaged ({str(error).splitlines()[0]}). {fix}") from error
+    if (record.digest, record.probes) != (
+        _trial_digest(lock, key),
+        lock.protocol.datasets[key.dataset].probes,
+    ):
+        raise InputError(
+            f"{place}: this trial is stale: it has other data, settings or seed than the lock. {fix}"
+        )
+    return record
+
+
+def read_trial(folder: Path, lock: Lock, key: TrialKey) -> Trial | None:
+    """As `read_record`, with the predictions. Logits come as float64."""
+    record = read_record(folder, lock, key)
+    if record is None:
+        return None
+    table = pq.ParquetFile(trial_folder(folder, key) / "predictions.parquet").read(use_threads=False)
+    return Trial(record, _from_table(table, lock.protocol.datasets[key.dataset].classes))
+
+
+def _trial_digest(lock: Lock, key: TrialKey) -> str:
+    return digest([lock.recipes[key.dataset][key.candidate], key.seed])
+
+
+def _to_parquet(predictions: dict[str, Predictions], classes: list[str]) -> bytes:
+    parts = []
+    for split, rows in predictions.items():
+        labels = [None] * len(rows.ids) if rows.labels is None else [classes[index] for index in rows.labels]
+        columns = {
+            "id": pa.array(rows.ids, pa.string()),
+            "split": pa.array([split] * len(rows.ids), pa.string()),
+            "label": pa.array(labels, pa.string()),
+            "unit": rows.units,
+            **{f"logit_{name}": rows.logits[:, index] for index, name in enumerate(classes)},
+        }
+        if rows.uncertainty is not None:
+            columns["uncertainty"] = rows.uncertainty
+        parts.append(pa.table(columns))
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.concat_tables(parts), sink, compression="zstd", use_dictionary=["split", "label"])
+    return sink.getvalue().to_pybytes()
+
+
+def _from_table(table: pa.Table, classes: list[str]) -> dict[str, Predictions]:
+    ids, splits, names = (
+        np.array(table[column].to_pylist(), dtype=object) for column in ("id", "split", "label")
+    )
+    index = {name: position for position, name in enumerate(classes)}
+    logits = np.column_stack([table[f"logit_{name}"].to_numpy() for name in classes]).astype(np.float64)
+    units = table["unit"].to_numpy()
+    uncertainty = table["uncertainty"].to_numpy() if "uncertainty" in table.column_names else None
+    predictions = {}
+    for split in dict.fromkeys(splits):
+        rows = np.flatnonzero(splits == split)
+        predictions[split] = Predictions(
+            ids=ids[rows].tolist(),
+            labels=None if names[rows[0]] is None else np.array([index[name] for name in names[rows]]),
+            units=units[rows],
+            logits=logits[rows],
+            uncertainty=None if uncertainty is None else uncertainty[rows],
+        )
+    return predictions

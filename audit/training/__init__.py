@@ -1,0 +1,1 @@
+"""The one training loop, the same for every candidate."""

@@ -1,0 +1,1 @@
+"""What varies between candidates: structures and losses."""
