@@ -1,0 +1,25 @@
+"""The metrics that can be endpoints, and the direction of each."""
+
+from collections.abc import Sequence
+
+SCALED = "ts_"
+"""Prefix of a metric that is computed after temperature scaling."""
+
+# Each table maps a name to whether higher is better.
+OF_PREDICTED_CLASS = {"macro_f1": True, "accuracy": True}
+OF_PROBABILITIES = {"auroc": True, "nll": False, "ece": False, "brier": False, "aurc": False}
+PER_PROBE = {"ood_auroc": True, "ood_entropy_auroc": True}
+PER_CLASS = {"precision": True, "recall": True, "f1": True}
+COUNTS = {"params": False, "macs": False}
+"""Counted, not estimated: they need not vary between seeds to be judged."""
+
+
+def endpoint_metrics(classes: Sequence[str], probes: Sequence[str], calibrated: bool) -> dict[str, bool]:
+    """The full name of every metric that can be an endpoint on a dataset, and whether higher is better."""
+    scalable = OF_PROBABILITIES | _for_each(PER_PROBE, probes)
+    scaled = {SCALED + name: higher for name, higher in scalable.items()} if calibrated else {}
+    return OF_PREDICTED_CLASS | scalable | scaled | COUNTS | _for_each(PER_CLASS, classes)
+
+
+def _for_each(metrics: dict[str, bool], subjects: Sequence[str]) -> dict[str, bool]:
+    return {f"{name}:{subject}": higher for subject in subjects for name, higher in metrics.items()}
