@@ -7,10 +7,10 @@ package costs nothing and judging never loads torch.
 from importlib import import_module
 from typing import Any
 
-from audit.errors import InputError
+from audit.errors import InputError, LeakError
 
-_COMMANDS = ("split", "check", "run", "decide")
-__all__ = ["InputError"]
+_COMMANDS = ("split", "check", "plan", "run", "decide")
+__all__ = ["InputError", "LeakError"]
 
 
 def __getattr__(name: str) -> Any:

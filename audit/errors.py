@@ -8,6 +8,10 @@ class InputError(Exception):
     """Bad input or usage. The message names the file, the place and the fix; the CLI exits with 2."""
 
 
+class LeakError(Exception):
+    """A manifest fails `audit check`, so nothing may be trained on it. The CLI exits with 1."""
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to a misspelt one, or else all of them."""
     by_lower = {option.lower(): option for option in valid}

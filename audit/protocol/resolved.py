@@ -66,7 +66,7 @@ class Candidate(Strict):
     """Described, never labelled."""
 
 
-class Dataset(Strict):
+class DataFacts(Strict):
     manifest: str
     """Digest of the manifest and of the images that it lists."""
     classes: list[str]
@@ -74,6 +74,9 @@ class Dataset(Strict):
     """Rows in train, val, cal, test and each probe. An empty split is left out."""
     probes: dict[str, str]
     """Name and digest of each probe."""
+
+
+class Dataset(DataFacts):
     candidates: list[str]
     endpoints: dict[str, Endpoint]
     """By metric, with a row of its own for each probe: `ood_auroc:<probe>`."""

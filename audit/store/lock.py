@@ -51,8 +51,10 @@ def new_lock(protocol: Protocol, commit: str | None = None) -> Lock:
 
 
 def write_lock(folder: Path, lock: Lock) -> None:
-    if not (folder / ".gitignore").exists():
-        write_file(folder / ".gitignore", GITIGNORE)
+    ignore = folder / ".gitignore"
+    rules = ignore.read_bytes() if ignore.exists() else b""
+    if GITIGNORE.encode() not in rules:
+        write_file(ignore, GITIGNORE.encode() + rules)
     write_file(folder / LOCK_NAME, dump_document(lock.model_dump()))
 
 
@@ -74,8 +76,11 @@ def read_lock(folder: Path) -> Lock:
 
 def require_unchanged(source: Path, folder: Path, locked: Protocol, current: Protocol) -> None:
     """Refuse the protocol read from `source` if it is not the one locked in `folder`."""
-    changed = list(_changes(_comparable(locked), _comparable(current), ""))
-    if changed:
+    refuse_changes(source, folder, _comparable(locked), _comparable(current))
+
+
+def refuse_changes(source: Path, folder: Path, locked: dict[str, Any], current: dict[str, Any]) -> None:
+    if changed := list(_changes(locked, current, "")):
         raise InputError(
             "\n  ".join([f"{source}: the protocol differs from the one locked in {folder}:", *changed])
             + "\nUndo these changes, or start a separate audit under another `name` or with --out."

@@ -1,0 +1,157 @@
+"""The `audit` command. It holds no logic, and imports a command only to run it."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import audit
+from audit.errors import InputError, LeakError
+
+if TYPE_CHECKING:
+    from audit.decision.results import Results
+
+FINDING, BAD_INPUT, TRIALS_FAILED = 1, 2, 3
+
+# Plain help: loading rich would take longer than all the rest of `audit --help`.
+app = typer.Typer(
+    help="Find out whether a model earned its complexity.\n\n"
+    "Exit codes: 0 done, 1 a finding (leak, drift), 2 bad input, 3 some trials failed.",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+)
+
+
+def option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+ProtocolPath = Annotated[Path, typer.Argument(metavar="PROTOCOL", help="The protocol's YAML file.")]
+Out = Annotated[Path | None, option("DIR", "The results folder.  [default: reports/<name>]")]
+Roots = Annotated[list[str] | None, option("NAME=DIR", "Where a dataset's or probe's data is. Repeatable.")]
+Device = Annotated[str, option("NAME", "auto, cpu, mps, cuda, or some GPUs: cuda:0,cuda:2.")]
+Jobs = Annotated[int | None, option("N", "Trials at once: on the CPU, or on each GPU. Changes no result.")]
+
+
+@app.command()
+def split(
+    data: Annotated[
+        str,
+        typer.Argument(metavar="DATA", help="Class folders, a table that lists images, or sklearn:digits."),
+    ],
+    output: Annotated[Path, option("M.csv", "The manifest to write.", "--output", "-o")],
+    label: Annotated[str | None, option("COL", "The table's column of classes.", "--label")] = None,
+    path: Annotated[str | None, option("COL", "The table's column of image paths.", "--path")] = None,
+    id: Annotated[str | None, option("COL", "The table's column of row names.", "--id")] = None,
+    group: Annotated[str | None, option("COL", "The table's column of patients, studies or videos.")] = None,
+    group_regex: Annotated[str | None, option("RE", "Its first capture in a file name is the group.")] = None,
+    fractions: Annotated[str, option("A,B,C,D", "Shares of train, val, cal and test.")] = "65,10,5,20",
+    seed: Annotated[int, option("N", "Seed of the split.")] = 0,
+    probe: Annotated[
+        bool, typer.Option("--probe", help="An out-of-distribution probe; needs no labels.")
+    ] = False,
+    classes: Annotated[str | None, option("A,B,...", "Keep only these classes.")] = None,
+) -> None:
+    """Freeze a stratified, grouped split as a manifest."""
+    result = audit.split(
+        data, output, label=label, path=path, id=id, group=group, group_regex=group_regex,
+        fractions=fractions, seed=seed, probe=probe, classes=classes,
+    )  # fmt: skip
+    if not probe:
+        print(result.counts.rename_axis(index=None, columns=None).to_string())
+    for note in result.notes:
+        print(f"Note: {note}")
+    print(
+        f"Froze {len(result.manifest.rows):,} rows in {output}. Commit it with {output.with_suffix('.json')}."
+    )
+
+
+@app.command()
+def check(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Manifests or protocols.  [default: manifests/]"),
+    ] = None,
+    root: Roots = None,
+) -> None:
+    """Look for leaks, edited manifests and changed files."""
+    result = audit.check(*paths or [], roots=_roots(root))
+    for line in (*result.findings, *(f"Not checked: {line}" for line in result.unchecked)):
+        print(line)
+    print(f"Manifests checked: {len(result.checked)}. Findings: {len(result.findings) or 'none'}.")
+    raise typer.Exit(0 if result.ok else FINDING)
+
+
+@app.command()
+def run(
+    protocol: ProtocolPath,
+    out: Out = None,
+    root: Roots = None,
+    device: Device = "auto",
+    jobs: Jobs = None,
+    shard: Annotated[
+        str | None, option("I/N", "Train only this share of the trials, and do not decide.")
+    ] = None,
+) -> None:
+    """Check, lock, train and decide. Repeat it to resume."""
+    result = audit.run(protocol, out=out, roots=_roots(root), device=device, jobs=jobs, shard=shard)
+    if result.results:
+        _show(result.results)
+    if result.failures:
+        print(
+            f"Trials that failed: {len(result.failures)}. Repeat the command to try them again.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(TRIALS_FAILED)
+
+
+@app.command()
+def decide(
+    target: Annotated[
+        Path, typer.Argument(metavar="[PROTOCOL or DIR]", help="A protocol, or a folder of results.")
+    ] = Path("reports"),
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing, and fail if the tables differ.")
+    ] = False,
+) -> None:
+    """Regenerate the verdicts from stored predictions."""
+    from audit.commands.decide import results_folders
+
+    drifted = False
+    for each in results_folders(target) if target.is_dir() else [target]:
+        result = audit.decide(each, check=check)
+        drifted |= bool(result.drift)
+        if check:
+            print("\n".join(result.drift) or f"{result.results.folder}: the tables match the predictions.")
+        else:
+            _show(result.results)
+    raise typer.Exit(FINDING if drifted else 0)
+
+
+def _roots(pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or []:
+        if not all(pair.partition("=")):
+            raise InputError(f"--root {pair}: give NAME=DIR, such as --root breast=/data/breast.")
+    return dict(pair.split("=", 1) for pair in pairs or [])
+
+
+def _show(results: "Results") -> None:
+    from rich.console import Console
+
+    from audit.report.terminal import show
+
+    show(results, Console())
+
+
+def main() -> None:
+    try:
+        app(prog_name="audit")
+    except (InputError, LeakError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(FINDING if isinstance(error, LeakError) else BAD_INPUT)
+    except OSError as error:
+        print(f"{error.filename}: {error.strerror}." if error.filename else error, file=sys.stderr)
+        sys.exit(BAD_INPUT)

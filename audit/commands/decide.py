@@ -1,0 +1,56 @@
+"""`audit decide`: every table, from the stored predictions alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from audit.decision.results import Results, judge
+from audit.errors import InputError
+from audit.protocol.reading import is_protocol, read_protocol
+from audit.protocol.resolving import resolve
+from audit.report.files import drift, write_report
+from audit.store.lock import LOCK_NAME, read_lock, refuse_changes, require_unchanged
+
+
+@dataclass(frozen=True)
+class DecideResult:
+    results: Results
+    drift: list[str]
+    """With `check`, how the folder's tables differ from those of its predictions."""
+
+
+def decide(target: str | Path, *, check: bool = False) -> DecideResult:
+    """Judge a results folder, or a protocol's. It writes the tables, or with `check` only compares them."""
+    results = judge(_locked_folder(Path(target)) if is_protocol(Path(target)) else Path(target))
+    if check:
+        return DecideResult(results, drift(results))
+    write_report(results)
+    return DecideResult(results, [])
+
+
+def results_folders(parent: Path) -> list[Path]:
+    """`parent` if it holds results itself, else the folders in it that do."""
+    if (parent / LOCK_NAME).exists():
+        return [parent]
+    # A folder that has lost its lock is reported, not passed over.
+    found = {
+        path.parent for name in (LOCK_NAME, "trials", "verdicts.csv") for path in parent.glob(f"*/{name}")
+    }
+    if not found:
+        raise InputError(f"{parent}: no results here. Run `audit run PROTOCOL` first.")
+    return sorted(found)
+
+
+def _locked_folder(path: Path) -> Path:
+    """The protocol's results. An edited protocol is refused, or its reader would credit it with them."""
+    file = read_protocol(path)
+    folder = file.default_folder
+    locked = read_lock(folder).protocol
+    # Data and code are taken as locked: judging needs neither.
+    stated = {name: sorted(dataset.probes) for name, dataset in file.entry.datasets.items()}
+    known = {name: sorted(dataset.probes) for name, dataset in locked.datasets.items()}
+    refuse_changes(path, folder, {"datasets and their probes": known}, {"datasets and their probes": stated})
+    sources = {
+        name: locked.candidates[name].source if name in locked.candidates else "" for name in file.settings
+    }
+    require_unchanged(path, folder, locked, resolve(file, locked.datasets, sources))
+    return folder

@@ -1,0 +1,35 @@
+"""The one table through which the harness reaches `candidates/`. An entry loads only when it is used."""
+
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+
+class Entry(NamedTuple):
+    settings: str
+    build: str
+    revision: int
+    """Raised when a change alters what the model computes, so that old and new trials never mix."""
+
+
+MODELS = {
+    "simple": Entry("candidates.settings:SimpleSettings", "candidates.simple:build", 1),
+    "expert_only": Entry("candidates.settings:ExpertSettings", "candidates.experts:build", 1),
+    "full": Entry("candidates.settings:FullSettings", "candidates.full:build", 1),
+    "timm": Entry("candidates.settings:TimmSettings", "candidates.baselines:build", 1),
+}
+
+
+def settings_class(model: str) -> type[BaseModel]:
+    return resolve_name(MODELS[model].settings)
+
+
+def builder(model: str) -> Any:
+    """The function `(settings, setup) -> Model`. Loads torch."""
+    return resolve_name(MODELS[model].build)
+
+
+def weights_fetcher() -> Any:
+    """The function `(settings) -> Path` that gets a backbone's pretrained weights. Loads torch."""
+    return resolve_name("candidates.backbones:fetch_weights")

@@ -1,0 +1,125 @@
+"""Runs jobs on this machine: a process for each CPU core, or for each GPU with several lanes in it."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import joblib
+import psutil
+
+from audit.errors import InputError
+from audit.running.jobs import Job, OutOfMemoryError, TrialError, WorkerLostError
+from audit.running.progress import Progress
+from audit.running.worker import Worker
+
+LANES_PER_GPU = 8
+MOST_LANES_PER_GPU = 24  # PyTorch has 32 streams a device, and hands them out in a circle
+WORKER_MEMORY = 1.5 * 2**30
+
+
+class Slot(NamedTuple):
+    """Takes one job at a time."""
+
+    process: int
+    device: str
+    lane: int
+
+
+def plan_slots(devices: Sequence[str], jobs: int | None) -> list[Slot]:
+    """`jobs` is the number of trials at once on each device. Devices alternate, to share a short list."""
+    if devices[0].startswith("cuda"):
+        lanes = range(min(jobs or LANES_PER_GPU, MOST_LANES_PER_GPU))
+        return [Slot(process, device, lane) for lane in lanes for process, device in enumerate(devices)]
+    if jobs is None and devices[0] == "cpu":
+        jobs = min(joblib.cpu_count(), int(psutil.virtual_memory().available / WORKER_MEMORY))
+    return [Slot(process, devices[0], 0) for process in range(jobs or 1)]
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._workers: dict[int, Worker] = {}
+        self._changing = threading.Lock()
+        self._closed = False
+
+    def worker(self, process: int) -> Worker:
+        """The worker of that number, started now if it is new or has died."""
+        with self._changing:
+            if self._closed:
+                raise WorkerLostError("the run was stopped")
+            if process in self._workers and self._workers[process].loss:
+                self._workers.pop(process).stop()
+            if process not in self._workers:
+                self._workers[process] = Worker()
+            return self._workers[process]
+
+    def devices(self, request: str) -> list[str]:
+        """The devices that a `--device` value stands for."""
+        try:
+            return ["cpu"] if request == "cpu" else self.worker(0).ask(request)
+        except TrialError as error:
+            raise InputError(f"PyTorch did not start: {error.message}") from error
+
+    def close(self) -> None:
+        with self._changing:
+            self._closed = True
+            self._stop_workers()
+
+    def run(self, jobs: Sequence[Job], slots: Sequence[Slot], progress: Progress) -> None:
+        """Run every job. One that ran out of memory or lost its worker gets a second try, on its own."""
+        again = self._round(jobs, slots, progress, final=False)
+        if again:
+            self._stop_workers()
+            self._round(again, list({slot.device: slot for slot in slots}.values()), progress, final=True)
+
+    def _stop_workers(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].stop()
+
+    def _round(
+        self, jobs: Sequence[Job], slots: Sequence[Slot], progress: Progress, final: bool
+    ) -> list[Job]:
+        waiting, again, working = deque(jobs), [], set(slots)
+        # Slots only wait for their workers. All that they have to report happens on the calling thread.
+        events: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
+
+        def serve(slot: Slot, job: Job) -> None:
+            def on_epoch(epoch: int) -> None:
+                events.put(partial(progress.epoch, job.key, epoch))
+
+            try:
+                result = self.worker(slot.process).ask((job, slot.device, slot.lane), on_epoch)
+            except Exception as error:
+                result = error
+            events.put(partial(ended, slot, job, result))
+
+        def ended(slot: Slot, job: Job, result: Any) -> None:
+            if isinstance(result, OutOfMemoryError | WorkerLostError) and not final:
+                again.append(job)
+                progress.postponed(job.key, result)
+                crowded = any(other != slot and other.device == slot.device for other in working)
+                if isinstance(result, OutOfMemoryError) and crowded:
+                    return working.remove(slot)
+            elif isinstance(result, TrialError):
+                progress.failed(job.key, result)
+            elif isinstance(result, InputError | OSError):
+                progress.failed(job.key, TrialError(str(result)))
+            elif isinstance(result, Exception):
+                raise result
+            else:
+                progress.finished(job.key, result)
+            return take_next(slot)
+
+        def take_next(slot: Slot) -> None:
+            if waiting:
+                threading.Thread(target=serve, args=(slot, waiting.popleft()), daemon=True).start()
+            else:
+                working.remove(slot)
+
+        for slot in slots:
+            take_next(slot)
+        while working:
+            events.get()()
+        return again

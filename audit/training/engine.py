@@ -1,0 +1,140 @@
+"""Runs a learner's step and prediction: as replayed CUDA graphs where that is safe, else eagerly."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from audit.training.batches import Batch
+from audit.training.lanes import CudaLane, Lane
+from audit.training.step import Learner
+
+Values = dict[str, Tensor]
+Function = Callable[..., Values]
+
+# Kernels that add in no fixed order differ in the last bits, and AdamW's first steps magnify that
+# wherever a gradient is near zero. A stale input or a frozen schedule differs by far more.
+OUTPUT_TOLERANCE = 0.01
+UPDATE_TOLERANCE = 0.1
+
+
+class NotCapturableError(Exception):
+    pass
+
+
+class Engine:
+    def __init__(self, learner: Learner, lane: Lane, examples: Sequence[Batch]) -> None:
+        """`examples` holds a training batch of each size that will come."""
+        self.learner, self.lane = learner, lane
+        self.execution = "eager"
+        self._steps: dict[int, Function] = {}
+        self._predictions: dict[int, Function] = {}
+        if isinstance(lane, CudaLane):
+            self.execution = "captured"
+            lane.alone(self._attempt, self._capture_steps, examples)
+
+    def step(self, batch: Batch) -> Tensor:
+        """Train on a batch. Returns its loss, shape (1,)."""
+        return self._call(self._steps.get(len(batch.labels)), self.learner.step, *batch)["loss"]
+
+    def predict(self, pixels: Tensor, batch_size: int) -> Values:
+        """What `Learner.predict` gives for all of `pixels`, in batches of a fixed size and order."""
+        parts = []
+        for batch in pixels.split(batch_size):
+            batch = batch.to(self.lane.device)
+            if self.execution == "captured" and len(batch) not in self._predictions:
+                self.lane.alone(self._attempt, self._capture_prediction, batch)
+            parts.append(self._call(self._predictions.get(len(batch)), self.learner.predict, batch))
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+    def _call(self, replay: Function | None, eager: Function, *inputs: Tensor) -> Values:
+        return replay(*inputs) if replay else self.lane.alone(eager, *inputs)
+
+    def _attempt(self, capture: Callable[[Any], None], example: Any) -> None:
+        try:
+            capture(example)
+        except NotCapturableError as error:
+            self.execution = f"eager ({error})"
+            self._steps, self._predictions = {}, {}
+
+    def _capture_steps(self, examples: Sequence[Batch]) -> None:
+        """Capture in the first epoch and compare in the last, which exposes a schedule that was baked in."""
+        learner = self.learner
+        initial = learner.snapshot()
+        start = _flat_weights(learner)
+
+        def rewind(epoch: int) -> None:
+            learner.restore(initial)
+            learner.optimiser.reset()
+            learner.set_epoch(epoch)
+            self.lane.seed(0)
+
+        def rehearse(step: Callable[[Batch], Values]) -> tuple[Tensor, Tensor]:
+            rewind(learner.optimiser.training.epochs)
+            losses = torch.cat([step(batch)["loss"] for batch in examples])
+            return losses, _flat_weights(learner) - start
+
+        try:
+            eager_losses, eager_update = rehearse(lambda batch: learner.step(*batch))
+            rewind(1)
+            self._steps = {len(batch.labels): self._replayer(learner.step, batch) for batch in examples}
+            losses, update = rehearse(lambda batch: self._steps[len(batch.labels)](*batch))
+            _require_close(losses, eager_losses, OUTPUT_TOLERANCE, "losses")
+            _require_close(update, eager_update, UPDATE_TOLERANCE, "updates")
+        finally:
+            rewind(1)
+
+    def _capture_prediction(self, pixels: Tensor) -> None:
+        eager = self.learner.predict(pixels)
+        replay = self._predictions[len(pixels)] = self._replayer(self.learner.predict, [pixels])
+        _require_close(replay(pixels)["logits"], eager["logits"], OUTPUT_TOLERANCE, "logits")
+
+    def _replayer(self, function: Function, example: Sequence[Tensor]) -> Function:
+        """`function`, which has already run on inputs like these, as a graph."""
+        assert isinstance(self.lane, CudaLane)
+        held = [tensor.clone() for tensor in example]
+        try:
+            replay, outputs = self.lane.capture(partial(_without_host_reads, function, held))
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise NotCapturableError(str(error).splitlines()[0]) from error
+
+        def call(*inputs: Tensor) -> Values:
+            for target, source in zip(held, inputs, strict=True):
+                target.copy_(source)
+            replay()
+            return {name: value.clone() for name, value in outputs.items()}
+
+        return call
+
+
+class _RefuseHostReads(TorchDispatchMode):
+    """Stops a capture before CUDA would: a capture that CUDA aborts leaves PyTorch's allocator unsound."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        tags = func.tags
+        waits = torch.Tag.data_dependent_output in tags or torch.Tag.dynamic_output_shape in tags
+        if func is torch.ops.aten.index.Tensor:
+            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
+        if waits and any(isinstance(leaf, Tensor) and leaf.is_cuda for leaf in tree_leaves(args)):
+            raise NotCapturableError(f"the network reads values back from the GPU, in {func}")
+        return func(*args, **(kwargs or {}))
+
+
+def _without_host_reads(function: Function, inputs: Sequence[Tensor]) -> Values:
+    with _RefuseHostReads():
+        return function(*inputs)
+
+
+def _flat_weights(learner: Learner) -> Tensor:
+    return torch.cat([parameter.detach().flatten() for parameter in learner.optimiser.parameters])
+
+
+def _require_close(captured: Tensor, eager: Tensor, tolerance: float, what: str) -> None:
+    if (captured - eager).norm() > tolerance * eager.norm() or captured.isnan().any() != eager.isnan().any():
+        raise NotCapturableError(f"captured and eager {what} differ")

@@ -1,0 +1,142 @@
+"""Devices, and lanes: the places where trials run one after another. A GPU has several at once."""
+
+import platform
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from audit.errors import InputError
+
+T = TypeVar("T")
+
+
+def find_devices(request: str) -> list[str]:
+    """The devices that `--device` stands for. `auto` prefers CUDA, then Apple's MPS, then the CPU."""
+    gpus = (
+        [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
+    )
+    mps = ["mps"] if torch.backends.mps.is_available() else []
+    known = {"auto": gpus or mps or ["cpu"], "cuda": gpus, **{name: [name] for name in [*gpus, *mps, "cpu"]}}
+    names = [name.strip().lower() for name in request.split(",")]
+    if not all(known.get(name) for name in names):
+        raise InputError(
+            f"--device {request}: not found. This machine has: {', '.join([*gpus, *mps, 'cpu'])}."
+        )
+    devices = list(dict.fromkeys(device for name in names for device in known[name]))
+    if len({torch.device(device).type for device in devices}) > 1:
+        raise InputError(f"--device {request}: all candidates must train on one kind of device.")
+    return devices
+
+
+class Lane:
+    """A CPU core or Apple's GPU. The lane has its process to itself."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.name = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+        self.mixed_precision = torch.float32
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        """Encloses one trial."""
+        yield
+
+    def alone(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call something that needs the process's global state, such as its random generators."""
+        return function(*arguments)
+
+    def seed(self, value: int) -> None:
+        """Seed what a network draws as it runs, such as dropout masks."""
+        torch.manual_seed(value)
+
+
+class CudaLane(Lane):
+    """A stream with its own memory pool and random state, driven by its own thread.
+
+    Only replays and plain tensor operations run on that thread. All else goes to one thread that the
+    lanes share: PyTorch allows one capture at a time, and cuDNN keeps its plans per thread.
+    """
+
+    _shared = ThreadPoolExecutor(1, "eager")
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.name = torch.cuda.get_device_name(device)
+        self.mixed_precision = (
+            torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
+        )
+        self.stream = torch.cuda.Stream(device)
+        self._default_generator = torch.cuda.default_generators[device.index]
+        self._generator = self._shared.submit(self._default_generator.clone_state).result()
+        self._anchor: torch.cuda.CUDAGraph | None = None
+        self._graphs: list[torch.cuda.CUDAGraph] = []
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        with torch.cuda.device(self.device), torch.cuda.stream(self.stream):
+            try:
+                yield
+            finally:
+                self.alone(self._release_graphs)
+
+    def alone(self, function: Callable[..., T], *arguments: Any) -> T:
+        def call() -> T:
+            self._default_generator.graphsafe_set_state(self._generator)
+            with torch.cuda.device(self.device), torch.cuda.stream(self.stream):
+                return function(*arguments)
+
+        return self._shared.submit(call).result()
+
+    def seed(self, value: int) -> None:
+        self._generator.manual_seed(value)
+
+    def capture(self, function: Callable[[], T]) -> tuple[Callable[[], None], T]:
+        """Record `function`, from within `alone`. Returns the replay, and the outputs that it refills.
+
+        The lane's graphs share their memory, so an output is valid only until the next replay of any.
+        """
+        if self._anchor is None:
+            # A pool lives as long as a graph uses it. This one keeps it for the lane's next trial.
+            self._anchor, _ = self._record(lambda: torch.zeros(1, device=self.device), None)
+        graph, outputs = self._record(function, self._anchor.pool())
+        self._graphs.append(graph)
+        return graph.replay, outputs
+
+    def free_memory(self) -> None:
+        """Between trials, hand the lane's pool back to the device."""
+
+        def free() -> None:
+            self._anchor = None
+            torch.cuda.empty_cache()
+
+        self.alone(free)
+
+    def _record(self, function: Callable[[], T], pool: Any) -> tuple[torch.cuda.CUDAGraph, T]:
+        # Not `torch.cuda.graph`, which waits for the whole device and so for every other lane.
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin(pool, capture_error_mode="thread_local")
+        try:
+            outputs = function()
+        finally:
+            graph.capture_end()
+        return graph, outputs
+
+    def _release_graphs(self) -> None:
+        # Left to the garbage collector, a graph could be destroyed during a capture, which breaks that.
+        self.stream.synchronize()
+        while self._graphs:
+            self._graphs.pop().reset()
+
+
+def open_lane(device: str) -> Lane:
+    place = torch.device(device)
+    return CudaLane(place) if place.type == "cuda" else Lane(place)
+
+
+def fits_on(device: torch.device, pixels: Tensor) -> bool:
+    """Whether images should stay on the device. Half of what is free is left for the trials."""
+    return device.type == "cuda" and pixels.nbytes < torch.cuda.mem_get_info(device)[0] / 2

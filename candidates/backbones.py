@@ -1,0 +1,81 @@
+"""Feature extractors from timm, and their ImageNet weights."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import timm
+from huggingface_hub import hf_hub_download
+from timm.models import get_pretrained_cfg, is_model
+from torch import Tensor, nn
+
+from audit.training.contract import Setup, UnusableError
+from candidates.settings import NetworkSettings, TimmSettings
+
+MOBILENET = "mobilenetv3_small_100.lamb_in1k"
+
+
+def fetch_weights(settings: NetworkSettings) -> Path:
+    """The pretrained weights of a candidate's backbone, downloaded unless they are in the hub's cache."""
+    name = settings.name if isinstance(settings, TimmSettings) else MOBILENET
+    repository = _config(name).hf_hub_id
+    if not repository:
+        raise UnusableError(
+            f"timm has no pretrained weights for '{name}' on the Hugging Face hub. "
+            "Name a file with `weights: FILE.safetensors`, or ask for a random start with `weights: random`."
+        )
+    # The cache first: an offline machine would wait for the hub to time out.
+    with suppress(OSError):
+        return Path(hf_hub_download(repository, "model.safetensors", local_files_only=True))
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:
+        raise UnusableError(
+            f"could not download the weights of '{name}' ({type(error).__name__}). On a machine that is "
+            f"online, get https://huggingface.co/{repository}/resolve/main/model.safetensors, "
+            "then name that file in the candidate: `weights: path/to/model.safetensors`."
+        ) from error
+
+
+def create(name: str, setup: Setup) -> Any:
+    """timm's network `name` without its classifier."""
+    options: dict[str, Any] = {"img_size": setup.image_size} if _config(name).fixed_input_size else {}
+    if setup.weights is None:
+        return timm.create_model(name, num_classes=0, **options)
+    local = {"file": str(setup.weights), "custom_load": False}
+    try:
+        return timm.create_model(
+            name, pretrained=True, num_classes=0, pretrained_cfg_overlay=local, **options
+        )
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200]
+        raise UnusableError(f"{setup.weights} does not hold timm's weights for '{name}': {cause}") from error
+
+
+def _config(name: str) -> Any:
+    if not is_model(name):
+        like = timm.list_models(f"{name[:5]}*")[:6]
+        raise UnusableError(
+            f"timm has no network '{name}'." + (f" It has {', '.join(like)}." if like else "")
+        )
+    try:
+        return get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError as error:
+        tags = timm.list_pretrained(f"{name.split('.')[0]}.*")[:8]
+        raise UnusableError(f"timm has no weights called '{name}'. It has {', '.join(tags)}.") from error
+
+
+class MobileNet(nn.Module):
+    """MobileNetV3-Small up to its 576-channel map, in two stages that meet at the last 40-channel map."""
+
+    low_channels = 40
+    channels = 576
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        whole = create(MOBILENET, setup)
+        self.low = nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:3])
+        self.high = nn.Sequential(*whole.blocks[3:])
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.high(self.low(images))
