@@ -1,11 +1,13 @@
 """Feature extractors from timm, and their ImageNet weights."""
 
+import inspect
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import timm
 from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from timm.models import get_pretrained_cfg, is_model
 from torch import Tensor, nn
 
@@ -40,16 +42,30 @@ def fetch_weights(settings: NetworkSettings) -> Path:
 def create(name: str, setup: Setup) -> Any:
     """timm's network `name` without its classifier."""
     options: dict[str, Any] = {"img_size": setup.image_size} if _config(name).fixed_input_size else {}
-    if setup.weights is None:
-        return timm.create_model(name, num_classes=0, **options)
-    local = {"file": str(setup.weights), "custom_load": False}
-    try:
-        return timm.create_model(
-            name, pretrained=True, num_classes=0, pretrained_cfg_overlay=local, **options
-        )
-    except Exception as error:
-        cause = " ".join(str(error).split())[:200]
-        raise UnusableError(f"{setup.weights} does not hold timm's weights for '{name}': {cause}") from error
+    network = timm.create_model(name, num_classes=0, **options)
+    if setup.weights is not None:
+        try:
+            _load(network, setup.weights)
+        except Exception as error:
+            cause = " ".join(str(error).split())[:200]
+            raise UnusableError(
+                f"{setup.weights} does not hold timm's weights for '{name}': {cause}"
+            ) from error
+    return network
+
+
+def _load(network: Any, path: Path) -> None:
+    """Not timm's loader: without the classifier, that leaves any layer that the file lacks at random."""
+    state = load_file(path)
+    # A family's filter adapts weights to the network, such as a ViT's positions to the image size.
+    if adapt := getattr(inspect.getmodule(network), "checkpoint_filter_fn", None):
+        state = adapt(state, network)
+    missing, unused = network.load_state_dict(state, strict=False)
+    classifiers = network.pretrained_cfg.get("classifier") or ()
+    heads = {name.split(".")[0] for name in ([classifiers] if isinstance(classifiers, str) else classifiers)}
+    foreign = [key for key in unused if key.split(".")[0] not in heads and "aux" not in key.lower()]
+    if missing or foreign:
+        raise ValueError(f"it lacks {missing[0]}" if missing else f"the network has no {foreign[0]}")
 
 
 def _config(name: str) -> Any:

@@ -30,8 +30,8 @@ class TimmSettings(NetworkSettings):
 
 
 class SimpleSettings(NetworkSettings):
-    width: int = Field(1280, ge=1, le=16_384)
-    norm_groups: int = Field(8, ge=1)  # ours
+    width: int = Field(default=1280, ge=1, le=16_384)
+    norm_groups: int = Field(default=8, ge=1)  # ours
     residual_scale: Positive = 0.05  # ours
 
     @model_validator(mode="after")
@@ -48,15 +48,15 @@ class BalanceSettings(Settings):
 
 
 class ExpertSettings(SimpleSettings):
-    width: int = Field(256, ge=1, le=16_384)
+    width: int = Field(default=256, ge=1, le=16_384)
     router_init_sd: Positive = 0.01  # ours
     balance: BalanceSettings = BalanceSettings()
 
 
 class GateSettings(Settings):
-    warmup_epochs: int = Field(5, ge=0)
+    warmup_epochs: int = Field(default=5, ge=0)
     threshold: FromTo = [0.30, 0.45]
-    temperature: list[Positive] = Field([0.30, 0.20], min_length=2, max_length=2)
+    temperature: list[Positive] = Field(default=[0.30, 0.20], min_length=2, max_length=2)
     anneal_epochs: Epochs = 8
     early_floor: Share = 0.10
     early_floor_epochs: Epochs = 6
@@ -66,8 +66,8 @@ class GateSettings(Settings):
     beta_probe: Weight = 1.0  # ours
     beta_router: Weight = 1.0  # ours
     probe_quantile: Share = 0.70
-    probe_cap: float = Field(0.95, ge=0, lt=1)
-    router_reference: float = Field(0.60, ge=0, lt=1)
+    probe_cap: float = Field(default=0.95, ge=0, lt=1)
+    router_reference: float = Field(default=0.60, ge=0, lt=1)
     floor: FromTo = [0.08, 0.03]
     gradient_floor: FromTo = [0.05, 0.02]
     floor_epochs: Epochs = 10

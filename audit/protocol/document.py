@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
@@ -84,9 +85,11 @@ class Document:
         return self._lines.get(place, 1)
 
     def _parse(self) -> Any:
+        yaml = YAML()
+        yaml.max_depth = MOST_DEPTH
         try:
-            return YAML().load(self.path.read_bytes())
-        except RecursionError:
+            return yaml.load(self.path.read_bytes())
+        except MaxDepthExceededError:
             raise InputError(f"{self.path}: nested more than {MOST_DEPTH} levels deep.") from None
         except (YAMLError, ValueError, TypeError) as error:
             mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)

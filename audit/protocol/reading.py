@@ -113,7 +113,7 @@ def _model_settings(document: Document) -> dict[str, dict[str, Any]]:
                 document.complain(
                     ("candidates", name, "weights"),
                     f"weights must be 'pretrained', 'random' or a .safetensors file, not '{weights}'. "
-                    "Other formats are pickles, which can run code: convert with safetensors.torch.save_file.",
+                    "A pickle can run code: convert it with safetensors.torch.save_file.",
                 )
     return settings
 

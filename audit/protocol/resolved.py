@@ -20,20 +20,20 @@ class Strict(BaseModel):
 class Training(Strict):
     """The recipe. Defaults are those of the audit paper, section 3.7."""
 
-    image_size: int = Field(224, ge=32, le=2048)
-    epochs: int = Field(30, ge=1, le=10_000)
-    batch_size: int = Field(16, ge=2, le=4096)
-    eval_batch_size: int = Field(16, ge=1, le=4096)
-    patience: int = Field(8, ge=1)
+    image_size: int = Field(default=224, ge=32, le=2048)
+    epochs: int = Field(default=30, ge=1, le=10_000)
+    batch_size: int = Field(default=16, ge=2, le=4096)
+    eval_batch_size: int = Field(default=16, ge=1, le=4096)
+    patience: int = Field(default=8, ge=1)
     min_improvement: NonNegative = 1e-4
     flip_probability: Share = 0.5
-    rotation_degrees: float = Field(10.0, ge=0, le=180)
+    rotation_degrees: float = Field(default=10.0, ge=0, le=180)
     sampler: Literal["balanced", "shuffle"] = "balanced"
-    class_weight_beta: float = Field(0.999, ge=0, lt=1)
+    class_weight_beta: float = Field(default=0.999, ge=0, lt=1)
     backbone_lr: NonNegative = 1e-4
     head_lr: NonNegative = 3e-4
     router_lr: NonNegative = 5e-5
-    router_freeze_epochs: int = Field(2, ge=0)
+    router_freeze_epochs: int = Field(default=2, ge=0)
     final_lr_fraction: Share = 0.1
     weight_decay: NonNegative = 1e-4
     clip_norm: Positive = 1.0

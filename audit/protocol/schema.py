@@ -84,7 +84,7 @@ class ProtocolEntry(Strict):
     training: Training = Training()
     candidates: dict[Name, CandidateEntry] = Field(min_length=1)
     reference: str
-    endpoints: dict[str, Endpoint] | None = Field(None, min_length=1)
+    endpoints: dict[str, Endpoint] | None = Field(default=None, min_length=1)
     confidence: Annotated[float, AfterValidator(_confidence)] = 0.90
     interval: Literal["seeds"] = "seeds"
     calibration: Calibration | None = None

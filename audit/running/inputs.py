@@ -43,14 +43,16 @@ class Images:
     def rows(self, split: str, image_size: int) -> Rows:
         """In the order of their hashes: Full's gate looks across a batch, and ids would sort by class."""
         table = self.manifest.rows
-        order = sorted(np.flatnonzero(table["split"] == split), key=lambda row: self.samples[row].sha256)
+        order = sorted(
+            np.flatnonzero(table["split"] == split).tolist(), key=lambda row: self.samples[row].sha256
+        )
         labels = (
             table["label"].iloc[order].map({name: index for index, name in enumerate(self.manifest.classes)})
         )
         return Rows(
             pixels=decoded([self.samples[row] for row in order], image_size),
             ids=table["id"].iloc[order].tolist(),
-            labels=None if split == PROBE else labels.to_numpy(np.int64),
+            labels=None if split == PROBE else np.array(labels, np.int64),
             units=self.manifest.units()[order],
         )
 

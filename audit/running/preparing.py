@@ -1,4 +1,4 @@
-"""All that comes before the first trial: check, resolve, compare with the lock, try the candidates, decode."""
+"""Before the first trial: check, resolve, compare with the lock, try the candidates, decode."""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -108,7 +108,7 @@ def open_audit(file: ProtocolFile, out: str | Path | None, roots: Mapping[str, s
         require_unchanged(path, folder, lock.protocol, protocol)
     elif others:
         raise InputError(
-            f"{folder}: holds '{min(others)}' but no {LOCK_NAME}. Restore the lock, or give --out a new folder."
+            f"{folder}: holds '{min(others)}' but no {LOCK_NAME}. Restore it, or give --out a new folder."
         )
     else:
         lock = new_lock(protocol, current_commit(path.parent))

@@ -47,7 +47,8 @@ def training_batches(data: Labelled, draws: Draws, batch_size: int, device: torc
 def example_batches(data: Labelled, training: Training, device: torch.device) -> list[Batch]:
     """A batch of each size that an epoch has."""
     count = training.batch_size + len(data.labels) % training.batch_size
-    draws = Draws(*(values[:count] for values in draw_epoch(data.labels, training, seed=0, epoch=0)))
+    rows, flips, degrees = draw_epoch(data.labels, training, seed=0, epoch=0)
+    draws = Draws(rows[:count], flips[:count], degrees[:count])
     return list(training_batches(data, draws, training.batch_size, device))
 
 

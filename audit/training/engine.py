@@ -79,6 +79,9 @@ class Engine:
             return losses, _flat_weights(learner) - start
 
         try:
+            with _RefuseHostReads():
+                learner.predict(examples[0].pixels)
+                learner.step(*examples[0])
             eager_losses, eager_update = rehearse(lambda batch: learner.step(*batch))
             rewind(1)
             self._steps = {len(batch.labels): self._replayer(learner.step, batch) for batch in examples}
@@ -98,7 +101,7 @@ class Engine:
         assert isinstance(self.lane, CudaLane)
         held = [tensor.clone() for tensor in example]
         try:
-            replay, outputs = self.lane.capture(partial(_without_host_reads, function, held))
+            replay, outputs = self.lane.capture(partial(function, *held))
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
@@ -114,21 +117,21 @@ class Engine:
 
 
 class _RefuseHostReads(TorchDispatchMode):
-    """Stops a capture before CUDA would: a capture that CUDA aborts leaves PyTorch's allocator unsound."""
+    """Finds what would abort a capture beforehand, since an aborted one leaves PyTorch's allocator unsound."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tags = func.tags
         waits = torch.Tag.data_dependent_output in tags or torch.Tag.dynamic_output_shape in tags
         if func is torch.ops.aten.index.Tensor:
             waits = any(index is not None and index.dtype == torch.bool for index in args[1])
-        if waits and any(isinstance(leaf, Tensor) and leaf.is_cuda for leaf in tree_leaves(args)):
-            raise NotCapturableError(f"the network reads values back from the GPU, in {func}")
-        return func(*args, **(kwargs or {}))
-
-
-def _without_host_reads(function: Function, inputs: Sequence[Tensor]) -> Values:
-    with _RefuseHostReads():
-        return function(*inputs)
+        result = func(*args, **(kwargs or {}))
+        if waits or func in (torch.ops.aten._to_copy.default, torch.ops.aten.copy_.default):
+            places = {leaf.device.type for leaf in tree_leaves((args, result)) if isinstance(leaf, Tensor)}
+            if waits and "cuda" in places:
+                raise NotCapturableError(f"the network reads values back from the GPU, in {func}")
+            if len(places) > 1:
+                raise NotCapturableError("the network copies tensors between the host and the GPU")
+        return result
 
 
 def _flat_weights(learner: Learner) -> Tensor:

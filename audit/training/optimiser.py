@@ -76,6 +76,7 @@ class Optimiser:
 
     def reset(self) -> None:
         """As new, but in the same memory."""
+        self.adamw.zero_grad()
         self._forget(self.parameters)
         self.scaler.load_state_dict(self._initial_scaler)
 
