@@ -1,6 +1,16 @@
-"""What holds for every test."""
+"""What holds for every test, and results folders made without training."""
 
+import zlib
+
+import numpy as np
 import pytest
+
+from audit.protocol.resolved import Candidate, Dataset, Endpoint, Protocol, Training
+from audit.store.lock import new_lock, write_lock
+from audit.store.trials import Outcome, Predictions, trial_keys, write_trial
+
+ROWS = {"train": 100, "val": 20, "cal": 120, "test": 300, "far": 80}
+ENDPOINTS = {"macro_f1": {"margin": 0.01}, "ts_nll": {"margin": 0.02}, "ood_auroc:far": {"veto": 0.03}}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,3 +28,93 @@ def pytest_collection_modifyitems(items):
         if not torch.cuda.is_available():
             for item in on_gpu:
                 item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture
+def make_results(tmp_path_factory):
+    """A function that stores simulated trials in a new results folder, and returns the folder."""
+
+    def make(skills=None, *, edit=None, **settings):
+        """`skills` gives each model's mean logit for the true class; the reference is `Full`.
+
+        `edit(key, predictions, outcome)` may change both dicts in place, or return False to store no trial.
+        """
+        skills = skills or {"Full": 2.0, "Good": 3.0, "Bad": 1.0}
+        folder = tmp_path_factory.mktemp("results")
+        lock = new_lock(_protocol(list(skills), **settings))
+        write_lock(folder, lock)
+        for key in trial_keys(lock.protocol):
+            predictions = _predictions(key, lock.protocol.datasets[key.dataset], skills[key.candidate])
+            outcome = {
+                "history": [],
+                "selected_epoch": 1,
+                "cost": {"params": 2_437_948, "macs": 129_936_064},
+                "versions": {"torch": "2.11.0"},
+                "device": {"type": "cpu", "name": "x86_64", "precision": "float32"},
+                "time": "2026-01-01T00:00:00+00:00",
+                "seconds": 1.0,
+            }
+            if edit is None or edit(key, predictions, outcome) is not False:
+                write_trial(folder, lock, key, Outcome(**outcome), predictions)
+        return folder
+
+    return make
+
+
+def _protocol(
+    names,
+    seeds=range(3),
+    datasets=None,
+    classes=("cyst", "benign", "malignant"),
+    rows=ROWS,
+    endpoints=ENDPOINTS,
+    calibration="grid",
+    context=(),
+    overrides=None,
+):
+    return Protocol(
+        name="simulated",
+        seeds=list(seeds),
+        datasets={
+            name: Dataset(
+                manifest="0" * 64,
+                classes=list(classes),
+                rows=rows,
+                probes={"far": "1" * 64} if "far" in rows else {},
+                candidates=candidates,
+                endpoints={metric: Endpoint(**rule) for metric, rule in endpoints.items()},
+                calibration=calibration,
+            )
+            for name, candidates in (datasets or {"d": names}).items()
+        },
+        training=Training(),
+        candidates={
+            name: Candidate(
+                model="simple",
+                source="1",
+                settings={},
+                training=Training(**(overrides or {}).get(name, {})),
+                seeds=[0] if name in context else list(seeds),
+                context=name in context,
+            )
+            for name in names
+        },
+        reference="Full",
+        confidence=0.9,
+        interval="seeds",
+    )
+
+
+def _predictions(key, dataset, skill):
+    generator = np.random.default_rng(zlib.crc32(str(key).encode()))
+    predictions = {}
+    for split, n in dataset.rows.items():
+        if split != "train":
+            labels = None if split in dataset.probes else np.arange(n) % len(dataset.classes)
+            logits = generator.normal(size=(n, len(dataset.classes))).astype(np.float32)
+            if labels is not None:
+                logits[np.arange(n), labels] += skill
+            predictions[split] = Predictions(
+                [f"{split}/{row}" for row in range(n)], labels, np.arange(n), logits
+            )
+    return predictions
