@@ -1,0 +1,132 @@
+"""The tables and report.md of a results folder: writing them, and checking the ones that are there."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from typing import Any
+
+import pandas as pd
+
+from audit.atomic import write_file
+from audit.data.cells import as_text
+from audit.decision.results import Results
+from audit.report.display import printable
+from audit.report.markdown import render
+
+_REPORT = "report.md"
+_ROUNDED = re.compile(r"(-?\d+\.\d{4,})")
+
+
+def write_report(results: Results) -> None:
+    for name, text in _contents(results).items():
+        write_file(results.folder / name, text)
+
+
+def drift(results: Results) -> list[str]:
+    """One line for each file that is missing or differs from its regenerated form by more than rounding."""
+    found = []
+    for name, text in _contents(results).items():
+        path = results.folder / name
+        if not path.is_file():
+            found.append(f"{path}: missing")
+            continue
+        stored, fresh = (
+            version.replace("\r\n", "\n")
+            for version in (path.read_bytes().decode("utf-8-sig", "replace"), text)
+        )
+        try:
+            if name == _REPORT:
+                difference = _difference("line", stored.splitlines(), fresh.splitlines(), _same_line)
+            else:
+                difference = _table_difference(stored, fresh, _tables(results)[name])
+        except csv.Error as error:
+            difference = f"not a CSV file ({error})"
+        if difference:
+            found.append(f"{path}: {printable(difference)}")
+    return found
+
+
+def _tables(results: Results) -> dict[str, pd.DataFrame]:
+    return {
+        "metrics.csv": results.metrics,
+        "per_class.csv": results.per_class,
+        "decisions.csv": results.decisions,
+        "verdicts.csv": results.verdicts,
+    }
+
+
+def _contents(results: Results) -> dict[str, str]:
+    return {name: _csv(table) for name, table in _tables(results).items()} | {_REPORT: render(results)}
+
+
+def _csv(table: pd.DataFrame) -> str:
+    rows = [tuple(table.columns), *table.itertuples(index=False, name=None)]
+    return "".join(",".join(map(_cell, row)) + "\n" for row in rows)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        # Unlike the csv module, this quotes semicolons and tabs, on which some spreadsheets split cells.
+        text = as_text(value)
+        return '"{}"'.format(text.replace('"', '""')) if re.search(r'[",;\t\r\n]', text) else text
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        # The last few of 17 digits vary between machines, and would show up in every diff.
+        return f"{value:z.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.12g}"
+    return str(value)
+
+
+def _table_difference(stored: str, fresh: str, table: pd.DataFrame) -> str:
+    is_float = [pd.api.types.is_float_dtype(dtype) for dtype in table.dtypes]
+
+    def same(old: list[str], new: list[str]) -> bool:
+        return len(old) == len(new) and all(
+            a == b or (number and _same_number(a, b)) for a, b, number in zip(old, new, is_float, strict=True)
+        )
+
+    old, new = (list(csv.reader(io.StringIO(text, newline=""))) for text in (stored, fresh))
+    return _difference("row", old, new, same)
+
+
+def _difference(
+    unit: str, stored: Sequence[Any], fresh: Sequence[Any], same: Callable[[Any, Any], bool]
+) -> str:
+    """The first of the rows or lines that differ, and how many more do. Empty if none does."""
+    differing = [
+        (number, old, new)
+        for number, (old, new) in enumerate(zip_longest(stored, fresh), start=1)
+        if old is None or new is None or not same(old, new)
+    ]
+    if not differing:
+        return ""
+    number, old, new = differing[0]
+    more = f" (and {len(differing) - 1} more)" if len(differing) > 1 else ""
+    return f"{unit} {number} is {_quoted(old)}, but the trials give {_quoted(new)}{more}"
+
+
+def _quoted(line: str | list[str] | None) -> str:
+    if line is None:
+        return "absent"
+    return f"'{(line if isinstance(line, str) else ','.join(line))[:300]}'"
+
+
+def _same_number(stored: str, fresh: str) -> bool:
+    if stored.lstrip("-").isdigit() and fresh.lstrip("-").isdigit():  # counts are never rounded
+        return stored == fresh
+    try:
+        return math.isclose(float(stored), float(fresh), rel_tol=1e-8, abs_tol=1e-9)
+    except ValueError:
+        return False
+
+
+def _same_line(stored: str, fresh: str) -> bool:
+    """Whether the words agree, and each rounded number to one unit in its last place."""
+    old, new = _ROUNDED.split(stored), _ROUNDED.split(fresh)
+    return old[::2] == new[::2] and all(
+        abs(float(a) - float(b)) < 1.5 * 10 ** -len(b.partition(".")[2])
+        for a, b in zip(old[1::2], new[1::2], strict=True)
+    )
