@@ -7,8 +7,8 @@ import numpy as np
 
 from audit.stats.softmax import FloatArray, IntArray
 
-NARROW_GRID = np.geomspace(0.25, 4.0, 300)
-WIDE_GRID = np.geomspace(0.05, 10.0, 300)
+NARROW_GRID: list[float] = np.geomspace(0.25, 4.0, 300).tolist()
+WIDE_GRID: list[float] = np.geomspace(0.05, 10.0, 300).tolist()
 SHRINKAGE = 2.0
 
 
@@ -25,16 +25,16 @@ def fit_temperature(labels: IntArray, logits: FloatArray, method: Literal["grid"
         # log1p keeps the slope that a rounded probability of 1 would lose.
         return shortfall / temperature + np.log1p(np.exp(rivals / temperature).sum(axis=1)).sum()
 
-    def best(grid: FloatArray) -> int:
+    def best(grid: list[float]) -> int:
         if method == "shrunk":
-            return int(np.argmin([loss(t) + SHRINKAGE * np.log(t) ** 2 for t in grid.tolist()]))
+            return int(np.argmin([loss(t) + SHRINKAGE * np.log(t) ** 2 for t in grid]))
         # NLL is convex in 1/T, so the grid's minimum is the first point that its successor does not beat.
         return bisect_left(range(len(grid) - 1), True, key=lambda i: loss(grid[i]) <= loss(grid[i + 1]))
 
     index = best(NARROW_GRID)
     if 0 < index < len(NARROW_GRID) - 1:
-        return float(NARROW_GRID[index])
-    return float(WIDE_GRID[best(WIDE_GRID)])
+        return NARROW_GRID[index]
+    return WIDE_GRID[best(WIDE_GRID)]
 
 
 def on_grid_end(temperature: float) -> bool:
