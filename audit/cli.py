@@ -86,6 +86,28 @@ def check(
 
 
 @app.command()
+def plan(
+    protocol: ProtocolPath,
+    out: Out = None,
+    root: Roots = None,
+    device: Device = "auto",
+    jobs: Jobs = None,
+    lock: Annotated[
+        bool, typer.Option("--lock", help="Also lock the protocol, ahead of any training.")
+    ] = False,
+) -> None:
+    """Validate, and show pending trials and expected time."""
+    from audit.running.progress import duration
+
+    result = audit.plan(protocol, out=out, roots=_roots(root), device=device, jobs=jobs, lock=lock)
+    print(result.trials.to_string(index=False))
+    if pending := result.trials["pending"].sum():
+        print(f"{pending} trials are pending: up to about {duration(result.seconds)} on {result.where}.")
+    if lock:
+        print(f"Locked in {result.folder}.")
+
+
+@app.command()
 def run(
     protocol: ProtocolPath,
     out: Out = None,
@@ -95,9 +117,10 @@ def run(
     shard: Annotated[
         str | None, option("I/N", "Train only this share of the trials, and do not decide.")
     ] = None,
+    ray: Annotated[str | None, option("ADDRESS", "Train on this Ray cluster.")] = None,
 ) -> None:
     """Check, lock, train and decide. Repeat it to resume."""
-    result = audit.run(protocol, out=out, roots=_roots(root), device=device, jobs=jobs, shard=shard)
+    result = audit.run(protocol, out=out, roots=_roots(root), device=device, jobs=jobs, shard=shard, ray=ray)
     if result.results:
         _show(result.results)
     if result.failures:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -13,8 +14,9 @@ from audit.decision.results import Results, judge
 from audit.errors import InputError
 from audit.protocol.reading import read_protocol
 from audit.report.files import write_report
+from audit.running.cluster import Cluster
 from audit.running.jobs import TrialError
-from audit.running.pool import Pool, plan_slots
+from audit.running.pool import Pool, describe, plan_slots
 from audit.running.preparing import Audit, claim, open_audit
 from audit.running.progress import Progress
 from audit.store.trials import TrialKey, trial_keys
@@ -36,11 +38,10 @@ def run(
     device: str = "auto",
     jobs: int | None = None,
     shard: str | None = None,
+    ray: str | None = None,
     quiet: bool = False,
 ) -> RunResult:
     """Train the protocol's missing trials and judge them all. Progress goes to stderr unless `quiet`."""
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs {jobs}: give 1 or more.")
     index, shares = _parse_shard(shard) if shard else (0, 1)
     name = f"shard-{index}-of-{shares}" if shard else "run"
     file, console = read_protocol(Path(protocol)), Console(stderr=True, quiet=quiet)
@@ -52,7 +53,11 @@ def run(
         with claim(audit.folder, name) as staging:
             share = set(trial_keys(audit.lock.protocol)[index::shares])
             keys = [key for key in audit.pending() if key in share]
-            failures = _train(audit, keys, staging, pool, device, jobs, console) if keys else {}
+            failures = (
+                _train(audit, keys, staging, pool, console, device=device, at_once=jobs, ray=ray)
+                if keys
+                else {}
+            )
             pool.close()
             _log(failures, audit.folder / "private" / f"{name}.failures.log", console)
             results = None if shard else judge(audit.folder)
@@ -67,21 +72,28 @@ def _train(
     keys: list[TrialKey],
     staging: Path,
     pool: Pool,
+    console: Console,
+    *,
     device: str,
     at_once: int | None,
-    console: Console,
+    ray: str | None,
 ) -> dict[TrialKey, TrialError]:
     total = len(trial_keys(audit.lock.protocol))
     console.out(f"{len(keys)} of {total} trials to train. Preparing images and weights.", highlight=False)
-    slots = plan_slots(pool.devices(device), at_once)[: len(keys)]
-    for slot in slots:
-        pool.worker(slot.process)
-    jobs = audit.jobs(keys, pool.worker(0), staging)
-    audit.freeze()
-    devices = ", ".join(dict.fromkeys(slot.device for slot in slots))
-    console.out(f"Training on {devices}, {len(slots)} at once, into {audit.folder}.", highlight=False)
-    with Progress({job.key: job.candidate.training.epochs for job in jobs}, console) as progress:
-        pool.run(jobs, slots, progress)
+    with ExitStack() as stack:
+        if ray:
+            cluster = stack.enter_context(closing(Cluster(ray, device, at_once)))
+            where, execute = f"Ray ({cluster.device})", cluster.run
+        else:
+            slots = plan_slots(pool.devices(device), at_once)[: len(keys)]
+            where, execute = describe(slots), partial(pool.run, slots=slots)
+            for slot in slots:
+                pool.worker(slot.process)
+        jobs = audit.jobs(keys, pool.worker(0), staging)
+        audit.freeze()
+        console.out(f"Training on {where}, into {audit.folder}.", highlight=False)
+        with Progress({job.key: job.candidate.training.epochs for job in jobs}, console) as progress:
+            execute(jobs, progress)
     return progress.failures
 
 

@@ -74,7 +74,14 @@ def _endpoints(file: ProtocolFile, data: Mapping[str, DataFacts]) -> dict[str, d
     for endpoint, rule in sorted((stated or DEFAULT_ENDPOINTS).items(), key=lambda item: ":" in item[0]):
         place, known = ("endpoints", endpoint), False
         for name in chosen:
-            rows = [endpoint, *(f"{endpoint}:{probe}" for probe in data[name].probes if "ood_" in endpoint)]
+            rows = [
+                endpoint,
+                *(
+                    f"{endpoint}:{probe}"
+                    for probe in data[name].probes
+                    if ":" not in endpoint and "ood_" in endpoint
+                ),
+            ]
             for metric in (row for row in rows if row in metrics[name]):
                 known = True
                 if "cal" in data[name].rows or not metric.startswith("ts_"):
@@ -86,7 +93,7 @@ def _endpoints(file: ProtocolFile, data: Mapping[str, DataFacts]) -> dict[str, d
                 complain(place, f"'{endpoint}' needs a probe, and no dataset has one.")
             else:
                 valid = {
-                    metric.split(":")[0] if "ood_" in metric else metric: None
+                    metric.split(":")[0] if "ood_" in metric.split(":")[0] else metric: None
                     for names in metrics.values()
                     for metric in names
                 }

@@ -54,6 +54,14 @@ class Job:
         return self.lock.protocol.candidates[self.key.candidate]
 
 
+@dataclass(frozen=True)
+class Timing:
+    """Asks a worker how long these jobs would take side by side."""
+
+    device: str
+    jobs: list[Job]
+
+
 class TrialError(Exception):
     """A request failed, and would fail again."""
 

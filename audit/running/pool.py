@@ -30,12 +30,18 @@ class Slot(NamedTuple):
 
 def plan_slots(devices: Sequence[str], jobs: int | None) -> list[Slot]:
     """`jobs` is the number of trials at once on each device. Devices alternate, to share a short list."""
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs {jobs}: give 1 or more.")
     if devices[0].startswith("cuda"):
         lanes = range(min(jobs or LANES_PER_GPU, MOST_LANES_PER_GPU))
         return [Slot(process, device, lane) for lane in lanes for process, device in enumerate(devices)]
     if jobs is None and devices[0] == "cpu":
         jobs = min(joblib.cpu_count(), int(psutil.virtual_memory().available / WORKER_MEMORY))
     return [Slot(process, devices[0], 0) for process in range(jobs or 1)]
+
+
+def describe(slots: Sequence[Slot]) -> str:
+    return f"{', '.join(dict.fromkeys(slot.device for slot in slots))}, {len(slots)} at once"
 
 
 class Pool:
@@ -67,7 +73,7 @@ class Pool:
             self._closed = True
             self._stop_workers()
 
-    def run(self, jobs: Sequence[Job], slots: Sequence[Slot], progress: Progress) -> None:
+    def run(self, jobs: Sequence[Job], progress: Progress, slots: Sequence[Slot]) -> None:
         """Run every job. One that ran out of memory or lost its worker gets a second try, on its own."""
         again = self._round(jobs, slots, progress, final=False)
         if again:

@@ -42,6 +42,7 @@ class Progress:
             self._line(f"{key}: epoch {epoch} of {self._limits[key]}")
 
     def finished(self, key: TrialKey, outcome: Outcome) -> None:
+        self._reached[key] = len(outcome.history)
         self._ended[key] = len(outcome.history) / self._limits[key]
         score = outcome.history[outcome.selected_epoch - 1]["val_macro_f1"]
         text = f"{key}: val macro-F1 {score:.3f} at epoch {outcome.selected_epoch} of {len(outcome.history)}"

@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import torch
 
 from audit.errors import InputError
-from audit.running.jobs import Job, OutOfMemoryError, TrialError, Trying
+from audit.running.jobs import Job, OutOfMemoryError, Timing, TrialError, Trying
+from audit.running.timing import time_trials
 from audit.running.trial import configure_torch, run_trial, try_candidate
 from audit.training.contract import UnusableError
 from audit.training.lanes import CudaLane, Lane, find_devices, open_lane
@@ -27,11 +28,13 @@ class Server:
         self._lanes: dict[int, Lane] = {}
 
     def accept(self, ticket: int, request: Any) -> None:
-        """`request` is a `--device` value, a `Trying`, or a `Job` with its device and lane number."""
+        """`request` is a `--device` value, a `Trying`, a `Timing`, or a `Job` with its device and lane."""
         if isinstance(request, str):
             self._answer(ticket, partial(find_devices, request))
         elif isinstance(request, Trying):
             self._answer(ticket, partial(try_candidate, request))
+        elif isinstance(request, Timing):
+            self._answer(ticket, partial(self._time, request))
         else:
             answer = partial(self._answer, ticket, partial(self._train, ticket, *request))
             if request[1].startswith("cuda"):
@@ -39,10 +42,18 @@ class Server:
             else:
                 answer()
 
-    def _train(self, ticket: int, job: Job, device: str, number: int) -> Any:
+    def _lane(self, device: str, number: int) -> Lane:
         if number not in self._lanes:
             self._lanes[number] = open_lane(device)
-        lane = self._lanes[number]
+        return self._lanes[number]
+
+    def _time(self, request: Timing) -> list[float]:
+        return time_trials(
+            request.jobs, [self._lane(request.device, number) for number in range(len(request.jobs))]
+        )
+
+    def _train(self, ticket: int, job: Job, device: str, number: int) -> Any:
+        lane = self._lane(device, number)
         try:
             return run_trial(job, lane, partial(self._send, ticket, "epoch"))
         except Exception as error:

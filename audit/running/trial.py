@@ -19,6 +19,7 @@ from audit.running.jobs import Job, Rows, Tried, Trying
 from audit.store.trials import Outcome, Predictions, write_trial
 from audit.training.batches import Labelled
 from audit.training.building import build_model
+from audit.training.contract import Model
 from audit.training.cost import count_cost
 from audit.training.lanes import Lane, fits_on
 from audit.training.loop import fit
@@ -43,18 +44,22 @@ def try_candidate(request: Trying) -> Tried:
     return Tried(weights, count_cost(network, candidate.training.image_size))
 
 
+def model_for(job: Job) -> Model:
+    classes = job.lock.protocol.datasets[job.key.dataset].classes
+    return build_model(job.candidate, len(classes), job.key.seed, job.tried.weights)
+
+
 def run_trial(job: Job, lane: Lane, on_epoch: Callable[[int], None]) -> Outcome:
     started, clock = datetime.now(UTC), time.perf_counter()
     training, seed = job.candidate.training, job.key.seed
-    num_classes = len(job.lock.protocol.datasets[job.key.dataset].classes)
     with lane.occupied():
-        model = lane.alone(build_model, job.candidate, num_classes, seed, job.tried.weights)
+        model = lane.alone(model_for, job)
         train, val = (_labelled(job.rows[split], lane.device) for split in ("train", "val"))
         fitted = fit(model, train, val, training, seed, lane, on_epoch)
         engine, predictions = fitted.engine, {}
         for split, rows in job.rows.items():
             if split != "train":
-                values = engine.predict(_pixels(rows.pixels, lane.device), training.eval_batch_size)
+                values = engine.predict(load_pixels(rows.pixels, lane.device), training.eval_batch_size)
                 stored = {
                     name: values[name].cpu().numpy() for name in ("logits", "uncertainty") if name in values
                 }
@@ -82,10 +87,10 @@ def run_trial(job: Job, lane: Lane, on_epoch: Callable[[int], None]) -> Outcome:
 
 def _labelled(rows: Rows, device: torch.device) -> Labelled:
     assert rows.labels is not None
-    return Labelled(_pixels(rows.pixels, device), rows.labels)
+    return Labelled(load_pixels(rows.pixels, device), rows.labels)
 
 
-def _pixels(path: Path, device: torch.device) -> Tensor:
+def load_pixels(path: Path, device: torch.device) -> Tensor:
     with _loading:
         return _load(path, device)
 

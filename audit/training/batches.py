@@ -67,19 +67,30 @@ class Preprocess(nn.Module):
 
     gain: Tensor
     offset: Tensor
-    centres: Tensor
+    places: Tensor
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        mean, sd = torch.tensor(IMAGENET_MEAN), torch.tensor(IMAGENET_SD)
-        self.register_buffer("gain", (1 / (255 * sd)).view(3, 1, 1))
-        self.register_buffer("offset", (-mean / sd).view(3, 1, 1))
-        self.register_buffer("centres", (2 * torch.arange(size) + 1) / size - 1)
+        self.size = size
+        # Repeated along a row of pixels, because arithmetic over a last axis of 3 is not vectorised.
+        mean, sd = torch.tensor(IMAGENET_MEAN).repeat(size), torch.tensor(IMAGENET_SD).repeat(size)
+        self.register_buffer("gain", 1 / (255 * sd))
+        self.register_buffer("offset", -mean / sd)
+        self.register_buffer("places", torch.arange(size) - (size - 1) / 2)
 
     def forward(self, pixels: Tensor, transforms: Tensor | None = None) -> Tensor:
-        images = pixels.permute(0, 3, 1, 2).float()
         if transforms is not None:
-            along = transforms[:, None] * self.centres[:, None, None]
-            grid = along[:, None, :, :, 0] + along[:, :, None, :, 1]
-            images = F.grid_sample(images, grid, mode="nearest", align_corners=False)
-        return torch.addcmul(self.offset, images, self.gain).contiguous(memory_format=torch.channels_last)
+            pixels = self._resample(pixels, transforms)
+        rows = pixels.flatten(2).float()
+        return torch.addcmul(self.offset, rows, self.gain, out=rows).view(pixels.shape).permute(0, 3, 1, 2)
+
+    def _resample(self, pixels: Tensor, transforms: Tensor) -> Tensor:
+        """Moves bytes, a quarter of what `grid_sample` would. Places outside land on a black border."""
+        side = self.size + 2
+        along = transforms[..., None] * self.places
+        both = along[:, :, 0, None, :] + (along[:, :, 1, :, None] + side / 2)
+        x, y = both.clamp_(0, side - 1).floor_().unbind(1)
+        framed = F.pad(pixels, (0, 0, 1, 1, 1, 1)).view(-1, 3)
+        starts = torch.arange(0, len(framed), side * side, device=pixels.device)
+        sources = x.add_(y, alpha=side).long().add_(starts[:, None, None])
+        return framed.index_select(0, sources.flatten()).view(pixels.shape)

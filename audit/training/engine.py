@@ -117,7 +117,7 @@ class Engine:
 
 
 class _RefuseHostReads(TorchDispatchMode):
-    """Finds what would abort a capture beforehand, since an aborted one leaves PyTorch's allocator unsound."""
+    """Finds beforehand what would abort a capture: an aborted one leaves PyTorch's allocator unsound."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tags = func.tags

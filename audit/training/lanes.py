@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from audit.errors import InputError
+from audit.training.kernels import ONEDNN_ON_X86
 
 T = TypeVar("T")
 
@@ -37,8 +38,12 @@ class Lane:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.name = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-        self.mixed_precision = torch.float32
+        processor = torch.cpu.get_capabilities()
+        self.name = str(processor.get("cpu_name") or platform.machine())
+        # By the instructions and not by a timing, so that a machine always makes the same choice.
+        # Without them bfloat16 is emulated, and slower than float32.
+        native = device.type == "cpu" and ONEDNN_ON_X86 and processor.get("avx512_bf16")
+        self.mixed_precision = torch.bfloat16 if native else torch.float32
 
     @contextmanager
     def occupied(self) -> Iterator[None]:

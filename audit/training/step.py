@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from audit.protocol.resolved import Training
 from audit.training.batches import Preprocess
 from audit.training.contract import Model, Output, Ramp
+from audit.training.kernels import FastKernels
 from audit.training.optimiser import Optimiser
 
 
@@ -48,7 +49,9 @@ class Learner:
 
     def step(self, pixels: Tensor, labels: Tensor, transforms: Tensor) -> dict[str, Tensor]:
         """Train on a `Batch`. Returns its `loss`, shape (1,)."""
-        output = self._forward(self.preprocess(pixels, transforms), train=True)
+        images = self.preprocess(pixels, transforms)
+        with FastKernels():
+            output = self._forward(images, train=True)
         weights = self.class_weights.index_select(0, labels)
         loss = self.objective(output.logits.float(), labels, weights) + output.penalty
         for share, logits in output.auxiliary:

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_map
 from audit.protocol.resolved import Training
 from audit.training.batches import Preprocess, example_batches
 from audit.training.contract import Model, UnusableError
+from audit.training.kernels import FastKernels
 from audit.training.optimiser import parameter_groups
 from audit.training.step import Learner, class_weights
 from candidates.losses import CrossEntropy
@@ -80,7 +81,8 @@ def test_the_loss_adds_the_probe_and_the_load_balance(make_model, make_images):
     learner = Learner(make_model("full", loss="edl"), TRAINING, COUNTS, CPU, torch.float32)
     learner.set_epoch(10)
     (batch,) = example_batches(make_images(8), TRAINING, CPU)
-    output = copy.deepcopy(learner.network)(learner.preprocess(batch.pixels, batch.transforms))
+    with FastKernels():
+        output = copy.deepcopy(learner.network)(learner.preprocess(batch.pixels, batch.transforms))
     main, probe = (
         learner.objective(logits, batch.labels, learner.class_weights[batch.labels])
         for logits in (output.logits, output.auxiliary[0][1])

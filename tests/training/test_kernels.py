@@ -1,0 +1,65 @@
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from audit.training.kernels import FastKernels
+
+
+def with_gradients(function, images, parameters=()):
+    output = function(images).float()
+    direction = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
+    return output, *torch.autograd.grad((output * direction).sum(), [images, *parameters])
+
+
+def fast(function, mixed=False):
+    def call(images):
+        with FastKernels(), torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            return function(images)
+
+    return call
+
+
+def pairs(values):
+    return st.tuples(values, values)
+
+
+@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@given(
+    kernel=pairs(st.sampled_from([1, 2, 3, 5, 7])),
+    stride=pairs(st.integers(1, 3)),
+    padding=pairs(st.integers(0, 3)),
+    extra=pairs(st.integers(0, 9)),
+    groups=st.sampled_from([1, 2, 6, 6]),
+    bias=st.booleans(),
+    mixed=st.booleans(),
+)
+def test_a_convolution_and_its_gradients_equal_pytorchs(kernel, stride, padding, extra, groups, bias, mixed):
+    torch.manual_seed(0)
+    layer = nn.Conv2d(6, 6, kernel, stride, padding, groups=groups, bias=bias).to(
+        memory_format=torch.channels_last
+    )
+    size = [max(1, k - 2 * p) + more for k, p, more in zip(kernel, padding, extra, strict=True)]
+    images = torch.randn(3, *size, 6).permute(0, 3, 1, 2).requires_grad_()
+
+    found, expected = (
+        with_gradients(function, images, layer.parameters()) for function in (fast(layer, mixed), layer)
+    )
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.shape == theirs.shape
+        assert (ours - theirs).norm() <= (0.02 if mixed else 1e-5) * theirs.norm()
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda x: x.mean((2, 3)),
+        lambda x: x.mean((2, 3), keepdim=True),
+        lambda x: x.mean(1),
+        lambda x: x.mean(),
+    ],
+)
+def test_means_equal_pytorchs(mean):
+    images = torch.randn(2, 3, 4, 5, requires_grad=True)
+    torch.testing.assert_close(with_gradients(fast(mean), images), with_gradients(mean, images))
