@@ -5,5 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 python -c 'import torch; print(torch.cuda.get_device_name(), "torch", torch.__version__)'
-python -m pytest -q -m gpu
+status=0
+python -m pytest -q -m gpu || status=$?
 python benchmarks/compare.py gpu --baseline-seeds 1 --baseline-epochs 3 "$@"
+exit $status

@@ -5,23 +5,37 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from audit.training.contract import Model, Setup
+from audit.training.contract import IMAGENET_MEAN, IMAGENET_SD, Model, Setup
 from candidates.backbones import create
 from candidates.layers import assemble
 from candidates.settings import TimmSettings
 
 
 class Baseline(nn.Module):
+    gain: Tensor
+    offset: Tensor
+
     def __init__(self, settings: TimmSettings, setup: Setup) -> None:
         super().__init__()
         self.backbone: Any = create(settings.name, setup)
         # Some of timm's heads, as MobileNet's and VGG's, have hidden layers. Those are left out.
         self.hidden_head = self.backbone.head_hidden_size != self.backbone.num_features
+        # Images come normalised for ImageNet. Weights trained on other statistics would be handicapped.
+        config = self.backbone.pretrained_cfg
+        mean, sd = (torch.tensor(config[key]).view(-1, 1, 1) for key in ("mean", "std"))
+        given_mean, given_sd = (
+            torch.tensor(values).view(-1, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_SD)
+        )
+        self.renormalise = not (torch.allclose(mean, given_mean) and torch.allclose(sd, given_sd))
+        self.register_buffer("gain", given_sd / sd, persistent=False)
+        self.register_buffer("offset", (given_mean - mean) / sd, persistent=False)
         channels = self._drop_unused(torch.zeros(1, 3, setup.image_size, setup.image_size))
         self.classifier = nn.Linear(channels, setup.num_classes)
 
     def pooled(self, images: Tensor) -> Tensor:
-        features = self.backbone.forward_features(images)
+        features = self.backbone.forward_features(
+            images * self.gain + self.offset if self.renormalise else images
+        )
         if not self.hidden_head or features.ndim != 4:
             return self.backbone.forward_head(features, pre_logits=True)
         return features.mean((1, 2) if getattr(self.backbone, "output_fmt", "") == "NHWC" else (2, 3))

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from audit.data.manifest import read_manifest
 from audit.decision.results import Results, judge
 from audit.errors import InputError
-from audit.protocol.reading import is_protocol, read_protocol
+from audit.protocol.reading import Location, is_protocol, read_protocol
 from audit.protocol.resolving import resolve
 from audit.report.files import drift, write_report
 from audit.store.lock import LOCK_NAME, read_lock, refuse_changes, require_unchanged
@@ -45,12 +46,22 @@ def _locked_folder(path: Path) -> Path:
     file = read_protocol(path)
     folder = file.default_folder
     locked = read_lock(folder).protocol
-    # Data and code are taken as locked: judging needs neither.
-    stated = {name: sorted(dataset.probes) for name, dataset in file.entry.datasets.items()}
-    known = {name: sorted(dataset.probes) for name, dataset in locked.datasets.items()}
-    refuse_changes(path, folder, {"datasets and their probes": known}, {"datasets and their probes": stated})
-    sources = {
-        name: locked.candidates[name].source if name in locked.candidates else "" for name in file.settings
-    }
-    require_unchanged(path, folder, locked, resolve(file, locked.datasets, sources))
+    facts = {}
+    for name, location in file.locations({}).items():
+        if name not in locked.datasets:
+            refuse_changes(path, folder, {}, {f"datasets.{name}": {}})
+        known = locked.datasets[name]
+        probes = {
+            probe: _digest(place, known.probes.get(probe, "")) for probe, place in location.probes.items()
+        }
+        facts[name] = known.model_copy(
+            update={"manifest": _digest(location.own, known.manifest), "probes": probes}
+        )
+    require_unchanged(path, folder, locked, resolve(file, facts, locked))
     return folder
+
+
+def _digest(location: Location, locked: str) -> str:
+    """Judging needs no manifest, so one that is absent is taken to be the locked one."""
+    found = read_manifest(location.manifest).digest if location.manifest.exists() else ""
+    return locked if locked.startswith(found) else found

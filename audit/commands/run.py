@@ -48,8 +48,8 @@ def run(
     with closing(Pool()) as pool:
         pool.worker(0)  # it loads torch while the data is checked
         audit = open_audit(file, out, roots)
-        for line in audit.unchecked:
-            console.out(f"Not checked: {line}", highlight=False)
+        for line in audit.lock.caveats:
+            console.out(line, highlight=False)
         with claim(audit.folder, name) as staging:
             share = set(trial_keys(audit.lock.protocol)[index::shares])
             keys = [key for key in audit.pending() if key in share]

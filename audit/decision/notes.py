@@ -24,6 +24,7 @@ _CONSEQUENCES = {
 
 def notes(protocol: Protocol, evidence: Evidence) -> list[str]:
     found = [*_faults(evidence), *_overrides(protocol), *_environments(evidence), *_degenerate(evidence)]
+    found += [*_starts(protocol, evidence), *_unfinished_schedules(evidence)]
     for dataset in protocol.datasets:
         found += [*_outliers(protocol, evidence, dataset), *_thin_classes(protocol, evidence, dataset)]
     return found
@@ -43,6 +44,33 @@ def _overrides(protocol: Protocol) -> Iterator[str]:
                 for name, value in overrides.items()
             )
             yield f"Training override: {candidate} has {', '.join(changes)}."
+
+
+def _starts(protocol: Protocol, evidence: Evidence) -> Iterator[str]:
+    random = [name for name, each in protocol.candidates.items() if each.settings.get("weights") == "random"]
+    if 0 < len(random) < len(protocol.candidates):
+        yield f"Unequal starts: {', '.join(random)} began from random weights, the others not."
+    for name in protocol.candidates:
+        if (
+            len(
+                {
+                    scores.record.weights_sha256
+                    for key, scores in evidence.scores.items()
+                    if key.candidate == name
+                }
+            )
+            > 1
+        ):
+            yield f"The trials of {name} did not all start from the same pretrained weights."
+
+
+def _unfinished_schedules(evidence: Evidence) -> Iterator[str]:
+    records = {key: scores.record for key, scores in evidence.scores.items()}
+    if early := [key for key, record in records.items() if record.selected_epoch < record.all_acting_from]:
+        yield (
+            f"The checkpoints of {name_trials(early)} come from an epoch before all their schedules "
+            "had begun, so they say nothing about what starts later, such as the gate or load balancing."
+        )
 
 
 def _environments(evidence: Evidence) -> Iterator[str]:

@@ -47,7 +47,10 @@ def judge(folder: Path) -> Results:
                 own = compare(protocol, evidence, name, candidate)
                 findings = {row.endpoint: Finding(row.label, row.reason) for row in own}
                 decisions += own
-                verdicts.append((name, candidate, *verdict(findings)))
+                word, reason = verdict(findings)
+                if dataset.untested:
+                    reason += f" Not tested on this dataset: {', '.join(dataset.untested)}."
+                verdicts.append((name, candidate, word, reason))
     return Results(
         folder=folder,
         lock=lock,
@@ -55,7 +58,7 @@ def judge(folder: Path) -> Results:
         per_class=_per_class(protocol, evidence),
         decisions=pd.DataFrame(decisions, columns=list(Decision._fields)),
         verdicts=pd.DataFrame(verdicts, columns=["dataset", "candidate", "verdict", "reason"]),
-        notes=notes(protocol, evidence),
+        notes=[*lock.caveats, *notes(protocol, evidence)],
     )
 
 

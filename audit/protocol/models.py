@@ -1,9 +1,13 @@
 """The one table through which the harness reaches `candidates/`. An entry loads only when it is used."""
 
+from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
+
+TRAINING_REVISION = 1
+"""As a model's revision, for the recipe that `audit/training` carries out."""
 
 
 class Entry(NamedTuple):
@@ -23,6 +27,11 @@ MODELS = {
 
 def settings_class(model: str) -> type[BaseModel]:
     return resolve_name(MODELS[model].settings)
+
+
+def stated_settings(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that are not the model's defaults."""
+    return settings_class(model)(**settings).model_dump(exclude_defaults=True)
 
 
 def builder(model: str) -> Any:

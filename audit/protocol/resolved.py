@@ -58,7 +58,7 @@ class Endpoint(Strict):
 class Candidate(Strict):
     model: str
     source: str
-    """Names the code that computes the model: for a built-in, its revision."""
+    """Names the code that computes the model: for a built-in, its revisions."""
     settings: dict[str, Any]
     training: Training
     seeds: list[int]
@@ -68,7 +68,7 @@ class Candidate(Strict):
 
 class DataFacts(Strict):
     manifest: str
-    """Digest of the manifest and of the images that it lists."""
+    """The manifest's digest, followed by one of its images if it has no hashes itself."""
     classes: list[str]
     rows: dict[str, int]
     """Rows in train, val, cal, test and each probe. An empty split is left out."""
@@ -80,6 +80,8 @@ class Dataset(DataFacts):
     candidates: list[str]
     endpoints: dict[str, Endpoint]
     """By metric, with a row of its own for each probe: `ood_auroc:<probe>`."""
+    untested: list[str] = Field(default_factory=list)
+    """The protocol's endpoints for which this dataset lacks the probe, the class or the cal split."""
     calibration: Calibration
 
 

@@ -3,56 +3,32 @@
 import hashlib
 from collections.abc import Mapping
 
-from audit.errors import suggestion
-from audit.protocol.models import MODELS
-from audit.protocol.reading import ProtocolFile
-from audit.protocol.resolved import Candidate, DataFacts, Dataset, Endpoint, Protocol
-from audit.protocol.schema import DEFAULT_ENDPOINTS
-from audit.stats.catalogue import endpoint_metrics
+from audit.data.images import DECODER_VERSION
+from audit.protocol.endpoints import choose_endpoints
+from audit.protocol.models import MODELS, TRAINING_REVISION
+from audit.protocol.reading import NAMED_WEIGHTS, ProtocolFile
+from audit.protocol.resolved import Candidate, DataFacts, Dataset, Protocol
 
 SMALL_CAL = 100
 
 
-def candidate_sources(file: ProtocolFile) -> dict[str, str]:
-    """What computes each candidate: the revision of its model, and the content of its weights file."""
-    sources = {}
-    for name, candidate in file.entry.candidates.items():
-        sources[name] = f"revision {MODELS[candidate.model].revision}"
-        if (weights := file.weights_file(name)) and not weights.is_file():
-            file.document.complain(("candidates", name, "weights"), f"no such weights file: {weights}")
-        elif weights:
-            with weights.open("rb") as content:
-                sources[name] += f", weights {hashlib.file_digest(content, 'sha256').hexdigest()}"
-    return sources
-
-
-def resolve(file: ProtocolFile, data: Mapping[str, DataFacts], sources: Mapping[str, str]) -> Protocol:
-    entry, endpoints = file.entry, _endpoints(file, data)
-    file.document.raise_problems()
-    candidates = {}
-    for name, candidate in entry.candidates.items():
-        # Like a data root, the place of a weights file is not part of the protocol. Its content is.
-        settings = {**file.settings[name], **({"weights": "file"} if file.weights_file(name) else {})}
-        candidates[name] = Candidate(
-            model=candidate.model,
-            source=sources[name],
-            settings=settings,
-            training=entry.training.model_copy(update=candidate.training.model_dump(exclude_unset=True)),
-            seeds=candidate.seeds or entry.seeds,
-            context=candidate.context,
-        )
-    datasets = {
-        name: Dataset(
+def resolve(file: ProtocolFile, data: Mapping[str, DataFacts], locked: Protocol | None = None) -> Protocol:
+    """For judging, `locked` stands in for the code's revisions and for weights files that are absent."""
+    entry = file.entry
+    known = locked.candidates if locked else {}
+    candidates = {name: _candidate(file, name, known.get(name)) for name in entry.candidates}
+    datasets = {}
+    for name, endpoints in choose_endpoints(file, data).items():
+        small = data[name].rows.get("cal", 0) < SMALL_CAL
+        datasets[name] = Dataset(
             **{fact: getattr(data[name], fact) for fact in DataFacts.model_fields},
             candidates=[
-                candidate for candidate in candidates if candidate in (dataset.candidates or candidates)
+                each for each in candidates if each in (entry.datasets[name].candidates or candidates)
             ],
-            endpoints=endpoints[name],
-            calibration=entry.calibration
-            or ("shrunk" if data[name].rows.get("cal", 0) < SMALL_CAL else "grid"),
+            endpoints=endpoints.rules,
+            untested=endpoints.untested,
+            calibration=entry.calibration or ("shrunk" if small else "grid"),
         )
-        for name, dataset in entry.datasets.items()
-    }
     return Protocol(
         name=file.name,
         seeds=entry.seeds,
@@ -65,40 +41,24 @@ def resolve(file: ProtocolFile, data: Mapping[str, DataFacts], sources: Mapping[
     )
 
 
-def _endpoints(file: ProtocolFile, data: Mapping[str, DataFacts]) -> dict[str, dict[str, Endpoint]]:
-    """Each dataset's endpoints. One about a probe or a class applies where that probe or class exists."""
-    stated, complain = file.entry.endpoints, file.document.complain
-    chosen: dict[str, dict[str, Endpoint]] = {name: {} for name in file.entry.datasets}
-    metrics = {name: endpoint_metrics(data[name].classes, list(data[name].probes), True) for name in chosen}
-    # A rule for one probe comes after, and so replaces, the rule for all.
-    for endpoint, rule in sorted((stated or DEFAULT_ENDPOINTS).items(), key=lambda item: ":" in item[0]):
-        place, known = ("endpoints", endpoint), False
-        for name in chosen:
-            rows = [
-                endpoint,
-                *(
-                    f"{endpoint}:{probe}"
-                    for probe in data[name].probes
-                    if ":" not in endpoint and "ood_" in endpoint
-                ),
-            ]
-            for metric in (row for row in rows if row in metrics[name]):
-                known = True
-                if "cal" in data[name].rows or not metric.startswith("ts_"):
-                    chosen[name][metric] = rule
-                elif stated:
-                    complain(place, f"'{endpoint}' needs a cal split, and dataset '{name}' has none.")
-        if stated and not known:
-            if f"{endpoint}:any" in endpoint_metrics([], ["any"], True):
-                complain(place, f"'{endpoint}' needs a probe, and no dataset has one.")
-            else:
-                valid = {
-                    metric.split(":")[0] if "ood_" in metric.split(":")[0] else metric: None
-                    for names in metrics.values()
-                    for metric in names
-                }
-                complain(place, f"unknown endpoint '{endpoint}'. {suggestion(endpoint, valid)}")
-    file.document.raise_problems()
-    for name in (name for name in chosen if not chosen[name]):
-        complain(("endpoints",), f"no endpoint applies to dataset '{name}'.")
-    return chosen
+def _candidate(file: ProtocolFile, name: str, locked: Candidate | None) -> Candidate:
+    entry, settings = file.entry.candidates[name], dict(file.settings[name])
+    # Like a data root, the place of a weights file is not part of the protocol. Its content is.
+    if (weights := file.weights_file(name)) and weights.is_file():
+        with weights.open("rb") as content:
+            settings["weights"] = hashlib.file_digest(content, "sha256").hexdigest()
+    elif weights and locked and locked.settings["weights"] not in NAMED_WEIGHTS:
+        settings["weights"] = locked.settings["weights"]
+    elif weights:
+        file.document.complain(("candidates", name, "weights"), f"no such weights file: {weights}")
+    revisions = (
+        f"model {MODELS[entry.model].revision}, training {TRAINING_REVISION}, decoder {DECODER_VERSION}"
+    )
+    return Candidate(
+        model=entry.model,
+        source=locked.source if locked else revisions,
+        settings=settings,
+        training=file.entry.training.model_copy(update=entry.training.model_dump(exclude_unset=True)),
+        seeds=entry.seeds or file.entry.seeds,
+        context=entry.context,
+    )

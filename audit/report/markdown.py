@@ -1,9 +1,11 @@
 """report.md."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from audit.decision.results import Results
+from audit.protocol.models import stated_settings
 from audit.report import display
 from audit.stats.catalogue import COUNTS, OF_PREDICTED_CLASS, PER_CLASS, PER_PROBE, SCALED
 from audit.stats.per_class import MIN_SUPPORT
@@ -94,10 +96,27 @@ def _provenance(results: Results) -> Iterator[str]:
     commit = f", at commit {lock.commit[:12]}" if lock.commit else ""
     yield f"Locked {lock.time}{commit}, with digest {lock.digest[:12]}."
     yield f"Seeds: {', '.join(map(str, lock.protocol.seeds))}."
+    yield f"Training: {', '.join(f'{name} {value}' for name, value in lock.protocol.training)}."
+    for name, candidate in lock.protocol.candidates.items():
+        always = {key: value for key, value in candidate.settings.items() if key in ("loss", "weights")}
+        settings = {
+            "model": candidate.model,
+            **always,
+            **stated_settings(candidate.model, candidate.settings),
+        }
+        yield f"Candidate {name}: {', '.join(_flattened(settings))}."
     for name, dataset in lock.protocol.datasets.items():
         rows = ", ".join(f"{split} {count:,}" for split, count in dataset.rows.items())
         calibration = dataset.calibration if "cal" in dataset.rows else "none, as there is no cal split"
         yield f"Dataset {name}: manifest {dataset.manifest[:12]}. Rows: {rows}. Calibration: {calibration}."
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name} {value}"
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -37,8 +37,9 @@ class Images:
 
     @property
     def digest(self) -> str:
-        # The hashes too, since a manifest written by hand has none of its own.
-        return digest([self.manifest.digest, [sample.sha256 for sample in self.samples]])
+        if (self.manifest.rows["sha256"] != "").all():
+            return self.manifest.digest
+        return f"{self.manifest.digest}+{digest([sample.sha256 for sample in self.samples])}"
 
     def rows(self, split: str, image_size: int) -> Rows:
         """In the order of their hashes: Full's gate looks across a batch, and ids would sort by class."""
@@ -79,6 +80,24 @@ class Inputs:
     def _sizes(self) -> dict[str, int]:
         sizes = self.own.manifest.rows["split"].value_counts()
         return {split: int(sizes[split]) for split in SPLITS if split in sizes}
+
+
+def caveats(inputs: Mapping[str, Inputs], checked: CheckResult) -> list[str]:
+    """The leaks that could not be ruled out, in words fit to send: without the folders of this machine."""
+    lines = []
+    for line in checked.unchecked:
+        for path in checked.checked:
+            line = line.replace(str(path), path.name)
+        lines.append(f"Not checked: {line}")
+    for name, data in inputs.items():
+        manifest = data.own.manifest
+        if manifest.rows["group"].is_unique and not (
+            manifest.sidecar and manifest.sidecar.layout == "embedded"
+        ):
+            lines.append(
+                f"Dataset {name} has no groups. If a patient has several images, they may span its splits."
+            )
+    return lines
 
 
 def open_inputs(location: DatasetLocation) -> Inputs:

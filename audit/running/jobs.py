@@ -35,6 +35,7 @@ class Trying:
 @dataclass(frozen=True)
 class Tried:
     weights: Path | None
+    weights_sha256: str | None
     cost: dict[str, int]
 
 

@@ -10,8 +10,8 @@ from filelock import FileLock, Timeout
 
 from audit.errors import InputError, LeakError
 from audit.protocol.reading import ProtocolFile, require_known_roots
-from audit.protocol.resolving import candidate_sources, resolve
-from audit.running.inputs import Inputs, check_locations, open_inputs
+from audit.protocol.resolving import resolve
+from audit.running.inputs import Inputs, caveats, check_locations, open_inputs
 from audit.running.jobs import Job, Rows, TrialError, Tried, Trying
 from audit.running.worker import Worker
 from audit.store.lock import (
@@ -35,7 +35,6 @@ class Audit:
     inputs: dict[str, Inputs]
     lock: Lock
     """The folder's lock, or the one that `freeze` will write."""
-    unchecked: list[str]
 
     def pending(self) -> list[TrialKey]:
         return [key for key in trial_keys(self.lock.protocol) if not read_record(self.folder, self.lock, key)]
@@ -100,7 +99,7 @@ def open_audit(file: ProtocolFile, out: str | Path | None, roots: Mapping[str, s
             "\n  ".join([f"{path}: its manifests fail `audit check`:", *map(str, checked.findings)])
         )
     inputs = {name: open_inputs(location) for name, location in locations.items()}
-    protocol = resolve(file, {name: data.facts() for name, data in inputs.items()}, candidate_sources(file))
+    protocol = resolve(file, {name: data.facts() for name, data in inputs.items()})
     # Listed before the lock is looked for: another shard may be starting in this folder right now.
     others = [entry.name for entry in folder.glob("[!.]*") if entry.name != "private"]
     if (folder / LOCK_NAME).exists():
@@ -111,8 +110,8 @@ def open_audit(file: ProtocolFile, out: str | Path | None, roots: Mapping[str, s
             f"{folder}: holds '{min(others)}' but no {LOCK_NAME}. Restore it, or give --out a new folder."
         )
     else:
-        lock = new_lock(protocol, current_commit(path.parent))
-    return Audit(file, folder, inputs, lock, checked.unchecked)
+        lock = new_lock(protocol, current_commit(path.parent), caveats(inputs, checked))
+    return Audit(file, folder, inputs, lock)
 
 
 @contextmanager

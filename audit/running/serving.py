@@ -9,14 +9,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, BinaryIO
 
-import torch
-
 from audit.errors import InputError
 from audit.running.jobs import Job, OutOfMemoryError, Timing, TrialError, Trying
 from audit.running.timing import time_trials
 from audit.running.trial import configure_torch, run_trial, try_candidate
 from audit.training.contract import UnusableError
-from audit.training.lanes import CudaLane, Lane, find_devices, open_lane
+from audit.training.lanes import CudaLane, Lane, find_devices, is_out_of_memory, open_lane
 from audit.training.loop import DivergedError
 
 
@@ -88,7 +86,7 @@ def _portable(error: BaseException) -> Exception:
     if isinstance(error, InputError):
         return error
     details = "".join(traceback.format_exception(error))
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+    if is_out_of_memory(error):
         return OutOfMemoryError("out of memory", details)
     first_line = (str(error).splitlines() or [""])[0]
     worded = isinstance(error, UnusableError | DivergedError | OSError)

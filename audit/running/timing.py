@@ -1,5 +1,6 @@
 """How long trials will take, from a few steps of each under the load of a real run. Runs in a worker."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ def time_trials(jobs: Sequence[Job], lanes: Sequence[Lane]) -> list[float]:
         try:
             with lane.occupied():
                 return _time(job, lane, together)
+        except threading.BrokenBarrierError:
+            return math.nan  # another job failed, and raises its own error
         except Exception:
             together.abort()
             raise

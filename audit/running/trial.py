@@ -1,5 +1,6 @@
 """What a worker does: try a candidate, or train, predict and store one trial."""
 
+import hashlib
 import platform
 import threading
 import time
@@ -33,6 +34,7 @@ def configure_torch() -> None:
     torch.set_num_threads(1)
     torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.benchmark = False
+    torch.backends.cudnn.allow_tf32 = False  # or "float32" would have 10 bits of mantissa
 
 
 def try_candidate(request: Trying) -> Tried:
@@ -41,7 +43,8 @@ def try_candidate(request: Trying) -> Tried:
         weights = weights_fetcher()(settings_class(candidate.model)(**candidate.settings))
     network = build_model(candidate, request.num_classes, 0, weights).network
     parameter_groups(network)
-    return Tried(weights, count_cost(network, candidate.training.image_size))
+    sha256 = hashlib.sha256(weights.read_bytes()).hexdigest() if weights else None
+    return Tried(weights, sha256, count_cost(network, candidate.training.image_size))
 
 
 def model_for(job: Job) -> Model:
@@ -69,6 +72,8 @@ def run_trial(job: Job, lane: Lane, on_epoch: Callable[[int], None]) -> Outcome:
     outcome = Outcome(
         history=fitted.history,
         selected_epoch=fitted.selected_epoch,
+        all_acting_from=max((ramp.after + 1 for ramp in engine.learner.ramps), default=1),
+        weights_sha256=job.tried.weights_sha256,
         cost=job.tried.cost,
         versions=_versions(),
         device={

@@ -21,5 +21,18 @@ def endpoint_metrics(classes: Sequence[str], probes: Sequence[str], calibrated: 
     return OF_PREDICTED_CLASS | scalable | scaled | COUNTS | _for_each(PER_CLASS, classes)
 
 
+def is_per_probe(metric: str) -> bool:
+    return _base(metric) in PER_PROBE
+
+
+def is_share(metric: str) -> bool:
+    """Whether it is a share or, like the Brier score, has a like range."""
+    return _base(metric) not in ("nll", *COUNTS)
+
+
+def _base(metric: str) -> str:
+    return metric.partition(":")[0].removeprefix(SCALED)
+
+
 def _for_each(metrics: dict[str, bool], subjects: Sequence[str]) -> dict[str, bool]:
     return {f"{name}:{subject}": higher for subject in subjects for name, higher in metrics.items()}

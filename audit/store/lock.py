@@ -1,19 +1,25 @@
 """protocol.lock.json: the protocol as it stood before the first trial."""
 
+import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from audit.atomic import write_file
 from audit.errors import InputError
+from audit.protocol.models import settings_class
 from audit.protocol.resolved import Protocol, Strict
 from audit.store.formats import digest, dump_document, load_document
 
 LOCK_NAME = "protocol.lock.json"
 LOCK_FORMAT = 1
-GITIGNORE = "# What is not ignored here is fit to commit and to send.\nprivate/\nmodel.*\n.*.partial\n"
+GITIGNORE = (
+    "# What is not ignored here is fit to commit and to send.\n/private/\n/trials/*/*/*/model.*\n.*.partial\n"
+)
 
 
 class Lock(Strict):
@@ -24,12 +30,14 @@ class Lock(Strict):
     recipes: dict[str, dict[str, str]]
     """By dataset and candidate, the digest of all that a trial depends on but its seed. Stored, not
     recomputed, so that a setting added by a later release leaves finished trials valid."""
+    caveats: list[str] = Field(default_factory=list)
+    """What the leakage check could not rule out."""
     amendments: list[dict[str, Any]]
     digest: str
     """Of `protocol` and `recipes` as they are written."""
 
 
-def new_lock(protocol: Protocol, commit: str | None = None) -> Lock:
+def new_lock(protocol: Protocol, commit: str | None = None, caveats: Sequence[str] = ()) -> Lock:
     recipes = {
         name: {
             candidate: digest(
@@ -45,6 +53,7 @@ def new_lock(protocol: Protocol, commit: str | None = None) -> Lock:
         commit=commit,
         protocol=protocol,
         recipes=recipes,
+        caveats=list(caveats),
         amendments=[],
         digest=digest([protocol.model_dump(), recipes]),
     )
@@ -103,11 +112,13 @@ def _comparable(protocol: Protocol) -> dict[str, Any]:
     values = protocol.model_dump(exclude={"name"})
     for name, candidate in values["candidates"].items():
         candidate["training"] = protocol.overrides(name)
-        candidate.update(candidate.pop("settings"))
+        # Through today's schema, so that a setting newer than the lock counts as having its default.
+        candidate.update(settings_class(candidate["model"])(**candidate.pop("settings")).model_dump())
         if not candidate["context"]:
             del candidate["seeds"]
     for dataset in values["datasets"].values():
         dataset["candidates"].sort()
+        dataset["untested"].sort()
     return values
 
 
@@ -124,6 +135,6 @@ def _changes(old: Any, new: Any, place: str) -> Iterator[str]:
 
 
 def _shown(value: Any) -> str:
-    if isinstance(value, str) and len(value) == 64:
-        return f"content {value[:12]}"
+    if isinstance(value, str) and re.fullmatch(r"[0-9a-f+]{64,}", value):
+        return f"content {value[-12:]}"
     return "not set" if value is None else str(value)

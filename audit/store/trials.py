@@ -36,6 +36,10 @@ class Outcome(Strict):
     history: list[dict[str, float]]
     """One entry an epoch: `epoch`, `train_loss`, `val_macro_f1`."""
     selected_epoch: int
+    all_acting_from: int = 1
+    """The first epoch in which every schedule of the model has begun to act."""
+    weights_sha256: str | None = None
+    """Of the file that the backbone started from."""
     cost: dict[str, int]
     """`params` and `macs`."""
     versions: dict[str, str]

@@ -11,10 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from audit.protocol.resolved import Training
+from audit.training.contract import IMAGENET_MEAN, IMAGENET_SD
 from audit.training.streams import Draws, draw_epoch
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_SD = (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from audit.training.batches import Batch
-from audit.training.lanes import CudaLane, Lane
+from audit.training.capturable import NotCapturableError, RequireCapturable
+from audit.training.lanes import CudaLane, Lane, is_out_of_memory
 from audit.training.step import Learner
 
 Values = dict[str, Tensor]
@@ -20,10 +19,6 @@ Function = Callable[..., Values]
 # wherever a gradient is near zero. A stale input or a frozen schedule differs by far more.
 OUTPUT_TOLERANCE = 0.01
 UPDATE_TOLERANCE = 0.1
-
-
-class NotCapturableError(Exception):
-    pass
 
 
 class Engine:
@@ -47,6 +42,7 @@ class Engine:
         for batch in pixels.split(batch_size):
             batch = batch.to(self.lane.device)
             if self.execution == "captured" and len(batch) not in self._predictions:
+                torch.cuda.current_stream().synchronize()  # here, where waiting holds up no other lane
                 self.lane.alone(self._attempt, self._capture_prediction, batch)
             parts.append(self._call(self._predictions.get(len(batch)), self.learner.predict, batch))
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
@@ -79,7 +75,7 @@ class Engine:
             return losses, _flat_weights(learner) - start
 
         try:
-            with _RefuseHostReads():
+            with RequireCapturable("cuda"):
                 learner.predict(examples[0].pixels)
                 learner.step(*examples[0])
             eager_losses, eager_update = rehearse(lambda batch: learner.step(*batch))
@@ -102,9 +98,9 @@ class Engine:
         held = [tensor.clone() for tensor in example]
         try:
             replay, outputs = self.lane.capture(partial(function, *held))
-        except torch.OutOfMemoryError:
-            raise
         except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
             raise NotCapturableError(str(error).splitlines()[0]) from error
 
         def call(*inputs: Tensor) -> Values:
@@ -114,24 +110,6 @@ class Engine:
             return {name: value.clone() for name, value in outputs.items()}
 
         return call
-
-
-class _RefuseHostReads(TorchDispatchMode):
-    """Finds beforehand what would abort a capture: an aborted one leaves PyTorch's allocator unsound."""
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        tags = func.tags
-        waits = torch.Tag.data_dependent_output in tags or torch.Tag.dynamic_output_shape in tags
-        if func is torch.ops.aten.index.Tensor:
-            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
-        result = func(*args, **(kwargs or {}))
-        if waits or func in (torch.ops.aten._to_copy.default, torch.ops.aten.copy_.default):
-            places = {leaf.device.type for leaf in tree_leaves((args, result)) if isinstance(leaf, Tensor)}
-            if waits and "cuda" in places:
-                raise NotCapturableError(f"the network reads values back from the GPU, in {func}")
-            if len(places) > 1:
-                raise NotCapturableError("the network copies tensors between the host and the GPU")
-        return result
 
 
 def _flat_weights(learner: Learner) -> Tensor:

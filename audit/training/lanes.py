@@ -1,6 +1,7 @@
 """Devices, and lanes: the places where trials run one after another. A GPU has several at once."""
 
 import platform
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -79,6 +80,7 @@ class CudaLane(Lane):
         self._generator = self._shared.submit(self._default_generator.clone_state).result()
         self._anchor: torch.cuda.CUDAGraph | None = None
         self._graphs: list[torch.cuda.CUDAGraph] = []
+        self._aborted: list[torch.cuda.CUDAGraph | None] = []
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
@@ -106,10 +108,11 @@ class CudaLane(Lane):
         """
         if self._anchor is None:
             # A pool lives as long as a graph uses it. This one keeps it for the lane's next trial.
-            self._anchor, _ = self._record(lambda: torch.zeros(1, device=self.device), None)
-        graph, outputs = self._record(function, self._anchor.pool())
-        self._graphs.append(graph)
-        return graph.replay, outputs
+            anchor = torch.cuda.CUDAGraph()
+            self._record(anchor, lambda: torch.zeros(1, device=self.device), None)
+            self._anchor = anchor
+        self._graphs.append(graph := torch.cuda.CUDAGraph())
+        return graph.replay, self._record(graph, function, self._anchor.pool())
 
     def free_memory(self) -> None:
         """Between trials, hand the lane's pool back to the device."""
@@ -120,15 +123,22 @@ class CudaLane(Lane):
 
         self.alone(free)
 
-    def _record(self, function: Callable[[], T], pool: Any) -> tuple[torch.cuda.CUDAGraph, T]:
+    def _record(self, graph: torch.cuda.CUDAGraph, function: Callable[[], T], pool: Any) -> T:
         # Not `torch.cuda.graph`, which waits for the whole device and so for every other lane.
-        graph = torch.cuda.CUDAGraph()
         graph.capture_begin(pool, capture_error_mode="thread_local")
         try:
-            outputs = function()
+            return function()
         finally:
-            graph.capture_end()
-        return graph, outputs
+            try:
+                graph.capture_end()
+            except RuntimeError:
+                # CUDA aborted the capture. PyTorch then leaves pool and generator marked as recording,
+                # and its allocator pointing at the graph, so that is kept alive and the others replaced.
+                self._aborted += [graph, self._anchor]
+                self._graphs = [other for other in self._graphs if other is not graph]
+                self._anchor, self._generator = None, self._default_generator.clone_state()
+                self._default_generator.graphsafe_set_state(self._generator)
+                raise
 
     def _release_graphs(self) -> None:
         # Left to the garbage collector, a graph could be destroyed during a capture, which breaks that.
@@ -140,6 +150,14 @@ class CudaLane(Lane):
 def open_lane(device: str) -> Lane:
     place = torch.device(device)
     return CudaLane(place) if place.type == "cuda" else Lane(place)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only the errors of PyTorch's own allocator have a class of their own."""
+    worded = isinstance(error, RuntimeError) and re.search(
+        "out of memory|ALLOC_FAILED|can't allocate", str(error)
+    )
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(worded)
 
 
 def fits_on(device: torch.device, pixels: Tensor) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from audit.protocol.resolved import Training
 from audit.training.batches import Preprocess
 from audit.training.contract import Model, Output, Ramp
-from audit.training.kernels import FastKernels
+from audit.training.kernels import FastKernels, copies
 from audit.training.optimiser import Optimiser
 
 
@@ -41,6 +41,12 @@ class Learner:
         self.class_weights = torch.tensor(weights, dtype=torch.float32, device=device)
         self.optimiser = Optimiser(self.network, training, device, scale_loss=precision == torch.float16)
         self.ramps = [module for module in self.modules.modules() if isinstance(module, Ramp)]
+        self._convolution_weights: list[Tensor] = []
+        for module in self.network.modules():
+            if isinstance(module, nn.Conv2d):
+                self._convolution_weights += [each for each in module.parameters(False) if each.requires_grad]
+            elif isinstance(module, nn.BatchNorm2d) and module.momentum is not None:
+                module.num_batches_tracked = None  # never read, and counting costs a kernel a step
 
     def set_epoch(self, epoch: int) -> None:
         self.optimiser.set_epoch(epoch)
@@ -50,7 +56,7 @@ class Learner:
     def step(self, pixels: Tensor, labels: Tensor, transforms: Tensor) -> dict[str, Tensor]:
         """Train on a `Batch`. Returns its `loss`, shape (1,)."""
         images = self.preprocess(pixels, transforms)
-        with FastKernels():
+        with FastKernels(self._convolution_weights, self.precision):
             output = self._forward(images, train=True)
         weights = self.class_weights.index_select(0, labels)
         loss = self.objective(output.logits.float(), labels, weights) + output.penalty
@@ -74,9 +80,7 @@ class Learner:
     def snapshot(self) -> dict[str, Tensor]:
         """A copy of the weights, the normalisation statistics and the schedules' positions."""
         state = self.modules.state_dict()
-        copies = [torch.empty_like(value) for value in state.values()]
-        torch._foreach_copy_(copies, list(state.values()))
-        return dict(zip(state, copies, strict=True))
+        return dict(zip(state, copies(list(state.values())), strict=True))
 
     def restore(self, snapshot: dict[str, Tensor]) -> None:
         state = self.modules.state_dict()

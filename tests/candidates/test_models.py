@@ -5,6 +5,7 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 
 from audit.protocol.resolved import Training
+from audit.training.batches import Preprocess
 from audit.training.contract import Ramp, UnusableError
 from audit.training.cost import count_cost
 from candidates import backbones
@@ -178,6 +179,14 @@ def test_a_vits_weights_follow_the_image_size(make_model, tmp_path):
     backbone = make_model("timm", name="test_vit", file=tmp_path / "w.safetensors").network.backbone
     assert (source.pos_embed.shape[1], backbone.pos_embed.shape[1]) == (101, 5)
     assert torch.equal(backbone.blocks[0].attn.qkv.weight, source.blocks[0].attn.qkv.weight)
+
+
+def test_a_timm_network_sees_images_normalised_as_its_weights_expect(make_model):
+    network, seen = make_model("timm", name="test_vit").network, []
+    network.backbone.patch_embed.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    pixels = torch.randint(0, 256, (2, 32, 32, 3), dtype=torch.uint8)
+    network(Preprocess(32)(pixels))
+    torch.testing.assert_close(seen[0], pixels.permute(0, 3, 1, 2) / 127.5 - 1)
 
 
 def test_weights_that_cannot_be_had_say_how_to_name_a_file(monkeypatch):

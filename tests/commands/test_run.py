@@ -98,6 +98,16 @@ def test_another_split_is_a_changed_protocol(finished):
     finished.edit("d.csv", "e.csv")
     with pytest.raises(InputError, match=r"datasets\.d\.manifest: content \w+ -> content"):
         finished.run()
+    status, output = finished.cli("decide", "p.yaml")
+    assert (status, "datasets.d.manifest" in output) == (2, True)
+
+
+def test_the_report_says_what_was_compared_and_what_was_not_ruled_out(unbroken):
+    report = (unbroken.out / "report.md").read_text()
+    assert "Candidate Slim: model simple, loss ce, weights random, width 64." in report
+    assert "Dataset d has no groups" in report
+    # Load balancing begins in epoch 6, and this protocol has 3.
+    assert "The checkpoints of d/Full seeds 0-1 come from an epoch before" in report
 
 
 def test_deleting_or_editing_the_lock_does_not_unlock(finished):

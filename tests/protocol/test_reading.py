@@ -5,7 +5,7 @@ import pytest
 from audit.errors import InputError
 from audit.protocol.reading import read_protocol
 from audit.protocol.resolved import DataFacts
-from audit.protocol.resolving import candidate_sources, resolve
+from audit.protocol.resolving import resolve
 from audit.store.lock import require_unchanged
 
 VALID = """\
@@ -34,7 +34,7 @@ def resolved(tmp_path):
             )
             for name, entry in file.entry.datasets.items()
         }
-        return resolve(file, facts, candidate_sources(file))
+        return resolve(file, facts)
 
     return resolved
 
@@ -80,6 +80,7 @@ def test_endpoints_follow_the_probes_and_the_cal_split(resolved):
     }
     assert list(rules(protocol, "e")) == ["ece"]
     assert list(rules(resolved(text, cal=0), "e")) == ["macro_f1"]
+    assert resolved(text, cal=0).datasets["e"].untested == ["ts_nll", "ood_auroc"]
     with pytest.raises(InputError, match="needs a cal split"):
         resolved(VALID + "endpoints: {ts_nll: {margin: 0.02}}", cal=0)
 
@@ -128,6 +129,7 @@ def test_no_is_text_and_a_number_can_name_a_dataset(resolved):
         ),
         ("training: {epochs: 4}", "endpoints: {macro_f1: {margin: 0, veto: 1}}", r":6: .*either"),
         ("training: {epochs: 4}", "endpoints: {macro_f2: {margin: 0}}", r":6: .*Did you mean 'macro_f1'\?"),
+        ("training: {epochs: 4}", "endpoints: {ood_auroc: {veto: 3}}", r":6: .*percentage point"),
         ("training: {epochs: 4}", "confidence: 90", r":6: .*such as 0.90"),
         ("    probes: {far: far.csv}", "endpoints: {ood_auroc: {veto: 0.1}}", r":5: .*needs a probe"),
         ("  Slim", "\tSlim", r":9: "),
@@ -185,6 +187,21 @@ def test_each_change_is_listed_once(resolved):
         "candidates.Slim.width: 256 -> 128",
         "confidence: 0.9 -> 0.8",
     ]
+
+
+def test_a_model_setting_newer_than_the_lock_is_no_change(resolved):
+    locked = resolved(VALID)
+    del locked.candidates["Full"].settings["gate"]["probe_cap"]
+    require_unchanged(Path("p.yaml"), Path("out"), locked, resolved(VALID))
+    with pytest.raises(InputError, match=r"probe_cap: 0\.95 -> 0\.9\n"):
+        changed = resolved(VALID.replace("loss: edl", "loss: edl, gate: {probe_cap: 0.9}"))
+        require_unchanged(Path("p.yaml"), Path("out"), locked, changed)
+
+
+def test_an_endpoint_is_not_lost_to_a_probes_spelling(resolved):
+    text = VALID.replace("{far: far.csv}", "{far: f.csv}\n  e: {manifest: e.csv, probes: {Far: f.csv}}")
+    with pytest.raises(InputError, match="dataset 'e' spells it 'ood_auroc:Far'"):
+        resolved(text + "endpoints: {macro_f1: {margin: 0.01}, 'ood_auroc:far': {veto: 0.03}}")
 
 
 def test_a_weights_file_counts_by_content_not_by_place(resolved, tmp_path):

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -89,11 +90,13 @@ def test_captured_steps_equal_eager_ones_in_every_epoch(
     assert engine.execution == "captured"
 
 
-def test_a_trial_with_dropout_does_not_depend_on_its_neighbours(lanes, make_images):
+@pytest.mark.parametrize("network", ["with dropout", "full"])
+def test_a_trial_does_not_depend_on_its_neighbours(lanes, make_model, make_images, network):
+    build = partial(make_model, "full", TRAINING, loss="edl") if network == "full" else small
     seeds = range(len(lanes))
-    one_by_one = [trained(lanes[0], small, make_images, seed) for seed in seeds]
+    one_by_one = [trained(lanes[0], build, make_images, seed) for seed in seeds]
     with ThreadPoolExecutor(len(lanes)) as threads:
-        at_once = list(threads.map(lambda lane, seed: trained(lane, small, make_images, seed), lanes, seeds))
+        at_once = list(threads.map(lambda lane, seed: trained(lane, build, make_images, seed), lanes, seeds))
     for (_, expected), (fitted, logits) in zip(one_by_one, at_once, strict=True):
         assert fitted.engine.execution == "captured"
         assert torch.equal(logits, expected)
@@ -111,6 +114,8 @@ def test_streamed_images_give_the_logits_of_resident_ones(lanes, make_images):
         (lambda self, hidden: hidden if hidden.sum().item() > -1 else -hidden, "reads values back"),
         (lambda self, hidden: hidden + 0 * hidden[hidden > 0].sum(), "reads values back"),
         (lambda self, hidden: hidden * torch.ones(8).to(hidden.device), "cop"),
+        (lambda self, hidden: hidden * torch.tensor([1.0] * 8, device=hidden.device), "cop"),
+        (lambda self, hidden: hidden * 2 if torch.rand(()) < 0.5 else hidden, "random numbers on the host"),
         (lambda self, hidden: hidden * (1 + self.calls % 3), "differ"),
     ],
 )
@@ -141,3 +146,15 @@ def test_a_lane_works_after_running_out_of_memory_in_a_capture(lanes, make_image
         trained(lanes[2], lambda: small(greedy), make_images)
     lanes[2].free_memory()
     assert trained(lanes[2], small, make_images)[0].engine.execution == "captured"
+
+
+def test_a_lane_works_after_cuda_aborts_a_capture(lanes, make_images):
+    def waiting(self, hidden):
+        torch.cuda.current_stream().synchronize()
+        return hidden
+
+    fitted, logits = trained(lanes[3], lambda: small(waiting), make_images)
+    assert fitted.engine.execution.startswith("eager (")
+    after, expected = trained(lanes[3], small, make_images)
+    assert after.engine.execution == "captured"
+    assert torch.equal(logits, expected)

@@ -15,7 +15,8 @@ def with_gradients(function, images, parameters=()):
 
 def fast(function, mixed=False):
     def call(images):
-        with FastKernels(), torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+        weights = list(function.parameters()) if mixed else []
+        with FastKernels(weights, torch.bfloat16), torch.autocast("cpu", torch.bfloat16, enabled=mixed):
             return function(images)
 
     return call

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map
 
 from audit.protocol.resolved import Training
 from audit.training.batches import Preprocess, example_batches
+from audit.training.capturable import NotCapturableError, RequireCapturable
 from audit.training.contract import Model, UnusableError
 from audit.training.kernels import FastKernels
 from audit.training.optimiser import parameter_groups
@@ -99,8 +100,6 @@ class Recording(TorchDispatchMode):
         self.calls = []
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        assert torch.Tag.data_dependent_output not in func.tags, f"{func} reads a value back to the host"
-        assert torch.Tag.dynamic_output_shape not in func.tags, f"{func} has a shape that depends on the data"
         result = func(*args, **(kwargs or {}))
         if func.namespace == "aten":
             self.calls.append((func, args, kwargs or {}, result))
@@ -122,11 +121,12 @@ class Recording(TorchDispatchMode):
     ("model", "settings"),
     [("full", {"loss": "edl"}), ("expert_only", {}), ("simple", {}), ("timm", {"name": "test_resnet"})],
 )
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
 def test_a_step_recorded_in_the_first_epoch_equals_the_eager_one_in_later_epochs(
-    make_model, make_images, model, settings
+    make_model, make_images, model, settings, precision
 ):
     eager, replayed = (
-        Learner(make_model(model, **settings), TRAINING, COUNTS, CPU, torch.float32) for _ in range(2)
+        Learner(make_model(model, **settings), TRAINING, COUNTS, CPU, precision) for _ in range(2)
     )
     (batch,) = example_batches(make_images(8), TRAINING, CPU)
     for learner in (eager, replayed):
@@ -134,7 +134,7 @@ def test_a_step_recorded_in_the_first_epoch_equals_the_eager_one_in_later_epochs
         learner.step(*batch)
     with Recording():  # on both sides, since autograd adds in another order under any mode
         eager.step(*batch)
-    with Recording() as recording:
+    with Recording() as recording, RequireCapturable("cpu"):
         replayed.step(*batch)
     for epoch in (2, 3, 6, 7, 10, 16):
         eager.set_epoch(epoch)
@@ -143,5 +143,35 @@ def test_a_step_recorded_in_the_first_epoch_equals_the_eager_one_in_later_epochs
             eager.step(*batch)
         recording.replay()
         torch.testing.assert_close(replayed.snapshot(), eager.snapshot(), rtol=0, atol=0)
-    with Recording():
+    with RequireCapturable("cpu"):
         replayed.predict(batch.pixels)
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda x: x.sum().item(),
+        lambda x: x[x > 0],
+        lambda x: x.nonzero(),
+        lambda x: x.__setitem__(x > 0, torch.ones(3)),
+        lambda x: x * torch.tensor([1.0, 2.0, 3.0]),
+    ],
+)
+def test_what_a_graph_cannot_replay_is_found(operation):
+    with pytest.raises(NotCapturableError), RequireCapturable("cpu"):
+        operation(torch.ones(3))
+
+
+def test_mixed_precision_gives_nearly_the_gradients_of_float32(make_images):
+    (batch,) = example_batches(make_images(8), TRAINING, CPU)
+    moments = []
+    for precision in (torch.float32, torch.bfloat16):
+        torch.manual_seed(0)
+        learner = Learner(Model(Routed(), CrossEntropy()), TRAINING, COUNTS, CPU, precision)
+        learner.set_epoch(3)
+        learner.step(*batch)
+        moments.append(
+            [learner.optimiser.adamw.state[each]["exp_avg"] for each in learner.network.parameters()]
+        )
+    for exact, mixed in zip(*moments, strict=True):
+        assert 0 < (mixed - exact).norm() < 0.05 * exact.norm()
