@@ -1,4 +1,4 @@
-"""Routes a few operations of any network to faster kernels that compute the same thing."""
+"""Chooses the kernel and the precision of a few operations, in any network."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +11,8 @@ from torch.overrides import TorchFunctionMode
 ONEDNN_ON_X86 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith(
     "AVX"
 )
+NARROW = 16
+"""Convolutions with no more input channels than this are not run in bfloat16."""
 
 
 class FastKernels(TorchFunctionMode):
@@ -19,19 +21,27 @@ class FastKernels(TorchFunctionMode):
     def __init__(self, weights: Sequence[Tensor] = (), precision: torch.dtype = torch.float32) -> None:
         """Convolutions' `weights` are cast to `precision` together. Autocast takes two kernels for each."""
         super().__init__()
+        self._precision = precision
         casts = _Cast.apply(precision, *weights) if weights and precision != torch.float32 else ()
         self._casts = dict(zip(map(id, weights), casts, strict=False))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = None
-        if func is Tensor.mean:
-            result = _mean(*args, **(kwargs or {}))
-        elif func is F.conv2d and len(args) == 7 and isinstance(args[3], tuple) and args[0].ndim == 4:
-            # That is how `nn.Conv2d` calls it.
-            if self._casts and torch.is_autocast_enabled(args[0].device.type):
-                args = [self._casts.get(id(argument), argument) for argument in args]
-            result = _conv2d(*args)
-        return func(*args, **(kwargs or {})) if result is None else result
+        if func is Tensor.mean and (mean := _mean(*args, **(kwargs or {}))) is not None:
+            return mean
+        # The form in which `nn.Conv2d` calls it.
+        if func is F.conv2d and len(args) == 7 and isinstance(args[3], tuple) and args[0].ndim == 4:
+            return self._convolve(*args)
+        return func(*args, **(kwargs or {}))
+
+    def _convolve(self, images: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> Tensor:
+        device = images.device.type
+        if not torch.is_autocast_enabled(device):
+            return _conv2d(images, weight, bias, *geometry)
+        if self._precision == torch.bfloat16 and not _suits_bfloat16(images, weight, *geometry[:2]):
+            with torch.autocast(device, enabled=False):
+                return _conv2d(images.float(), weight, bias, *geometry)
+        weight, bias = (self._casts.get(id(each), each) for each in (weight, bias))
+        return _conv2d(images, weight, bias, *geometry)
 
 
 def _mean(maps: Tensor, *axes: Any, **options: Any) -> Tensor | None:
@@ -41,29 +51,30 @@ def _mean(maps: Tensor, *axes: Any, **options: Any) -> Tensor | None:
     return maps.sum((2, 3), **{"dtype": maps.dtype, **options}) / (maps.shape[2] * maps.shape[3])
 
 
-def _conv2d(images: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor | None:
+def _conv2d(images: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
     stride, padding, dilation, groups = geometry
     if weight.shape[2:] == images.shape[2:] == (1, 1) and groups == 1 and padding == (0, 0):
         return F.linear(images.flatten(1), weight.flatten(1), bias).view(len(images), -1, 1, 1)
-    if images.is_cpu and not _is_ordinary(images.shape[2:], weight.shape[2:], stride, padding):
-        with torch.autocast("cpu", enabled=False):
-            return F.conv2d(images.float(), weight.float(), None if bias is None else bias.float(), *geometry)
     depthwise = 1 < groups == len(weight) == images.shape[1] and dilation == (1, 1)
     if depthwise and images.is_cpu and ONEDNN_ON_X86 and isinstance(padding, tuple):
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
         output = _Depthwise.apply(images.to(dtype), weight.to(dtype), stride, padding)
         return output if bias is None else output + bias.to(dtype)[:, None, None]
-    return None
+    return F.conv2d(images, weight, bias, *geometry)
 
 
-def _is_ordinary(size: Sequence[int], kernel: Sequence[int], stride: Sequence[int], padding: Any) -> bool:
-    """Elsewhere oneDNN's bfloat16 gradients cannot be trusted. For a map smaller than the stride they hold
-    uninitialised memory, and with a long stride and padding they corrupt the heap."""
-    if isinstance(padding, str):
+def _suits_bfloat16(images: Tensor, weight: Tensor, stride: tuple[int, int], padding: Any) -> bool:
+    # A network's first, narrow layers have channels that barely vary around a large value. Rounded to
+    # 8 bits and then normalised, they become noise: see docs/performance.md.
+    if images.shape[1] <= NARROW:
+        return False
+    if not images.is_cpu or isinstance(padding, str):
         return True
+    # oneDNN's bfloat16 gradients hold uninitialised memory for a map smaller than the stride, and
+    # corrupt the heap for a long stride with padding.
     return all(
         length >= step and pad <= taps // 2 and (step <= 2 or (step == taps and not pad))
-        for length, taps, step, pad in zip(size, kernel, stride, padding, strict=True)
+        for length, taps, step, pad in zip(images.shape[2:], weight.shape[2:], stride, padding, strict=True)
     )
 
 

@@ -32,17 +32,17 @@ def pairs(values):
     stride=pairs(st.integers(1, 3)),
     padding=pairs(st.integers(0, 3)),
     extra=pairs(st.integers(0, 9)),
-    groups=st.sampled_from([1, 2, 6, 6]),
+    groups=st.sampled_from([1, 2, 18, 18]),
     bias=st.booleans(),
     mixed=st.booleans(),
 )
 def test_a_convolution_and_its_gradients_equal_pytorchs(kernel, stride, padding, extra, groups, bias, mixed):
     torch.manual_seed(0)
-    layer = nn.Conv2d(6, 6, kernel, stride, padding, groups=groups, bias=bias).to(
+    layer = nn.Conv2d(18, 18, kernel, stride, padding, groups=groups, bias=bias).to(
         memory_format=torch.channels_last
     )
     size = [max(1, k - 2 * p) + more for k, p, more in zip(kernel, padding, extra, strict=True)]
-    images = torch.randn(3, *size, 6).permute(0, 3, 1, 2).requires_grad_()
+    images = torch.randn(3, *size, 18).permute(0, 3, 1, 2).requires_grad_()
 
     found, expected = (
         with_gradients(function, images, layer.parameters()) for function in (fast(layer, mixed), layer)
@@ -64,3 +64,13 @@ def test_a_convolution_and_its_gradients_equal_pytorchs(kernel, stride, padding,
 def test_means_equal_pytorchs(mean):
     images = torch.randn(2, 3, 4, 5, requires_grad=True)
     torch.testing.assert_close(with_gradients(fast(mean), images), with_gradients(mean, images))
+
+
+def test_bfloat16_keeps_a_faint_signal_on_a_bright_background():
+    torch.manual_seed(0)
+    stem = nn.Sequential(nn.Conv2d(3, 32, 3, bias=False), nn.BatchNorm2d(32), nn.Conv2d(32, 32, 1))
+    images = 2 + 0.01 * torch.randn(4, 3, 8, 8)
+    exact = stem(images)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (stem(images) - exact).norm() > 0.3 * exact.norm()
+    assert (fast(stem, mixed=True)(images) - exact).norm() < 0.01 * exact.norm()

@@ -24,7 +24,8 @@ COUNTS = np.array([5, 50, 500])
 class Routed(nn.Module):
     def __init__(self):
         super().__init__()
-        self.backbone, self.router, self.classifier = nn.Conv2d(3, 6, 3), nn.Linear(6, 6), nn.Linear(6, 3)
+        backbone = nn.Sequential(nn.Conv2d(3, 20, 3), nn.Conv2d(20, 6, 1))
+        self.backbone, self.router, self.classifier = backbone, nn.Linear(6, 6), nn.Linear(6, 3)
 
     def forward(self, images):
         return self.classifier(8 * self.router(self.backbone(images).mean((2, 3))))
