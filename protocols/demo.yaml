@@ -5,7 +5,14 @@ datasets:
   digits:
     manifest: ../manifests/digits.csv
     probes: {held_out: ../manifests/digits_held_out.csv}
-training: {image_size: 32, epochs: 6, router_freeze_epochs: 1}
+training: # sized for two cores and a few minutes
+  image_size: 32
+  epochs: 6
+  batch_size: 32
+  backbone_lr: 5e-4
+  router_freeze_epochs: 1
+  flip_probability: 0 # a mirrored digit is not the same digit
+  mixed_precision: false
 candidates:
   Full-EDL: &full
     model: full
