@@ -49,6 +49,8 @@ class _Evidence:
     """The manifest's rows, with missing hashes filled in, and each file's `place` and real `patient`."""
     root: Path | str | None
     """None where nothing says where the data is, so that places mean nothing."""
+    listing: str
+    """The name of the table in `root` that the manifest was made from, if any."""
     grouping: Grouping | None
     is_probe: bool
 
@@ -93,8 +95,7 @@ def _check_one(path: Path, given_root: Path | None, result: CheckResult) -> _Evi
         result.unchecked.append(f"{path}: leaks were not checked, because it no longer reads: {error}")
         return None
     if manifest.sidecar is None:
-        sidecar = path.with_suffix(".json").name
-        result.unchecked.append(f"{path}: edits could not be checked, because there is no {sidecar}.")
+        result.unchecked.append(f"{path}: edits could not be checked, because there is no {path.stem}.json.")
     root = data_root(manifest, given_root)
     rows = manifest.rows.assign(place=places(root, manifest.rows["id"]))
     at_hand = _check_data(manifest, rows, root, result)
@@ -108,7 +109,9 @@ def _check_one(path: Path, given_root: Path | None, result: CheckResult) -> _Evi
         result.unchecked.append(f"{path}: patients could not be checked, because no rows share a group.")
     _check_splits(path, rows, result)
     located = at_hand or given_root is not None or manifest.sidecar is not None
-    return _Evidence(path, rows, root if located else None, grouping, manifest.is_probe)
+    sidecar = manifest.sidecar
+    listing = Path(sidecar.source).name if sidecar and sidecar.layout == "listing" else ""
+    return _Evidence(path, rows, root if located else None, listing, grouping, manifest.is_probe)
 
 
 def _check_data(manifest: Manifest, rows: pd.DataFrame, root: Path | str, result: CheckResult) -> bool:
@@ -189,7 +192,7 @@ def _check_patients_shared(dataset: _Evidence, probe: _Evidence, result: CheckRe
     groupings = [grouping for grouping in (dataset.grouping, probe.grouping) if grouping]
     if not groupings:
         return
-    one_collection = (dataset.root == probe.root and any(grouping.regex for grouping in groupings)) or bool(
+    one_collection = (dataset.root, dataset.listing) == (probe.root, probe.listing) or bool(
         set(map(posixpath.dirname, ours["place"])).intersection(map(posixpath.dirname, theirs["place"]))
     )
     # Equal keys prove a leak if one scheme names the patients of both sides, or the key is no mere counter.

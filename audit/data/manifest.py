@@ -70,7 +70,7 @@ def read_manifest(path: str | Path) -> Manifest:
     table = read_table(path, COLUMNS)
     absent = pd.Series("", index=table.cells.index, dtype=object)
     optional = {name: table.column(name) if table.present([name]) else absent for name in COLUMNS[2:]}
-    splits = table.column("split").map(str.lower)
+    splits = table.filled("split").map(str.lower)
     labels = optional["label"].map(from_text).map(label_text).where(splits != PROBE, "")
     if sidecar is None or sidecar.digest == digest:
         _validate(table, splits, labels)

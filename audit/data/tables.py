@@ -68,7 +68,8 @@ def read_table(path: Path, expected: Iterable[str]) -> Table:
     """Read a table. The header is the early row that holds the most of the `expected` column names."""
     text = read_text(path)
     if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8'.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}:{line}: a NUL character, which is not text. Save the table as 'CSV UTF-8'.")
     lines = io.StringIO(text).readlines()
     start, separator = _find_header(lines, {_plain(name) for name in expected})
     # Strict, because an unclosed quote would otherwise swallow the rows after it.
