@@ -1,10 +1,11 @@
-"""What holds for every test, and results folders made without training."""
+"""What holds for every test, untrained models, and results folders made without training."""
 
 import zlib
 
 import numpy as np
 import pytest
 
+from audit.protocol.models import settings_class
 from audit.protocol.resolved import Candidate, Dataset, Endpoint, Protocol, Training
 from audit.store.lock import new_lock, write_lock
 from audit.store.trials import Outcome, Predictions, trial_keys, write_trial
@@ -28,6 +29,22 @@ def pytest_collection_modifyitems(items):
         if not torch.cuda.is_available():
             for item in on_gpu:
                 item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture
+def make_model():
+    """A built-in model, from a random start unless `file` holds its weights."""
+    from audit.training.building import build_model  # loads torch, which most tests do without
+
+    def make(model, training=None, seed=0, classes=3, file=None, **settings):
+        settings = settings_class(model)(weights="random", **settings).model_dump()
+        training = training or Training(image_size=32)
+        candidate = Candidate(
+            model=model, source="", settings=settings, training=training, seeds=[], context=False
+        )
+        return build_model(candidate, classes, seed, file)
+
+    return make
 
 
 @pytest.fixture

@@ -85,10 +85,10 @@ class Document:
         return self._lines.get(place, 1)
 
     def _parse(self) -> Any:
-        yaml = YAML()
+        yaml, content = YAML(), self.path.read_bytes()
         yaml.max_depth = MOST_DEPTH
         try:
-            return yaml.load(self.path.read_bytes())
+            return yaml.load(content)
         except MaxDepthExceededError:
             raise InputError(f"{self.path}: nested more than {MOST_DEPTH} levels deep.") from None
         except (YAMLError, ValueError, TypeError) as error:
@@ -96,6 +96,8 @@ class Document:
             problem = problem or f"not YAML text in UTF-8 ({str(error).splitlines()[0]})"
             if isinstance(error, DuplicateKeyError):
                 problem = f"{problem.split(' with value')[0].removeprefix('found ')}. Keep one of the two"
+            if b"\xc2\xa0" in content:
+                problem += ". The file holds no-break spaces, which YAML does not take for spaces"
             raise InputError(f"{self.path}:{mark.line + 1 if mark else 1}: {problem}.") from None
 
     def _plain(self, node: Any, place: Place) -> Any:

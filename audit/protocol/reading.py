@@ -83,6 +83,7 @@ def require_known_roots(roots: Iterable[str], valid: list[str]) -> None:
 
 def read_protocol(path: Path) -> ProtocolFile:
     document = Document(path)
+    _lower_choices(document.values)
     entry = document.validate(ProtocolEntry, document.values)
     settings = _model_settings(document)
     if entry:
@@ -90,6 +91,15 @@ def read_protocol(path: Path) -> ProtocolFile:
     document.raise_problems()
     assert entry
     return ProtocolFile(document, entry, settings)
+
+
+def _lower_choices(values: dict[str, Any]) -> None:
+    """People write `loss: EDL` and `model: Full` as the paper does."""
+    for key, value in values.items():
+        if isinstance(value, dict) and key != "datasets":
+            _lower_choices(value)
+        elif isinstance(value, str) and key in ("model", "loss", "sampler", "calibration", "interval"):
+            values[key] = value.lower()
 
 
 def _model_settings(document: Document) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The protocol as users write it."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
@@ -16,7 +17,7 @@ DEFAULT_ENDPOINTS = {
 
 
 def _folder_name(name: str) -> str:
-    if not re.fullmatch(r"[^\W_]([\w.+ -]{0,62}[\w+-])?", name):
+    if not re.fullmatch(r"[^\W_]([\w.+ -]{0,62}[\w+-])?", unicodedata.normalize("NFC", name)):
         raise ValueError(
             "a name becomes a folder, so it has at most 64 letters, digits, spaces or . _ + -, "
             "starts with a letter or digit, and does not end in a space or dot"

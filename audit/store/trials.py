@@ -33,7 +33,7 @@ class TrialKey(NamedTuple):
 class Outcome(Strict):
     """What training reports about one trial."""
 
-    history: list[dict[str, float]]
+    history: list[dict[str, int | float]]
     """One entry an epoch: `epoch`, `train_loss`, `val_macro_f1`."""
     selected_epoch: int
     all_acting_from: int = 1

@@ -25,7 +25,7 @@ class DivergedError(Exception):
 class Fitted:
     engine: Engine
     """Holds the selected checkpoint."""
-    history: list[dict[str, float]]
+    history: list[dict[str, int | float]]
     selected_epoch: int
 
 

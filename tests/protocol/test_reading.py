@@ -91,6 +91,10 @@ def test_an_override_keeps_the_rest_of_the_common_recipe(resolved):
     assert (protocol.overrides("Slim"), protocol.overrides("Full")) == ({"head_lr": 0.01}, {})
 
 
+def test_choices_may_be_in_any_case(resolved):
+    assert resolved(VALID.replace("model: full, loss: edl", "model: Full, loss: EDL")) == resolved(VALID)
+
+
 def test_no_is_text_and_a_number_can_name_a_dataset(resolved):
     protocol = resolved(VALID.replace("Full", "no").replace("  d:", "  2024:"))
     assert (protocol.reference, list(protocol.datasets)) == ("no", ["2024"])
@@ -132,6 +136,7 @@ def test_no_is_text_and_a_number_can_name_a_dataset(resolved):
         ("training: {epochs: 4}", "endpoints: {ood_auroc: {veto: 3}}", r":6: .*percentage point"),
         ("training: {epochs: 4}", "confidence: 90", r":6: .*such as 0.90"),
         ("    probes: {far: far.csv}", "endpoints: {ood_auroc: {veto: 0.1}}", r":5: .*needs a probe"),
+        ("seeds: ", "seeds:\xa0", r"no-break"),
         ("  Slim", "\tSlim", r":9: "),
     ],
 )

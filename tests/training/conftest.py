@@ -2,25 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from audit.protocol.models import settings_class
-from audit.protocol.resolved import Candidate, Training
 from audit.training.batches import Labelled
-from audit.training.building import build_model
-
-
-@pytest.fixture
-def make_model():
-    """A built-in model, from a random start unless `file` holds its weights."""
-
-    def make(model, training=None, seed=0, classes=3, file=None, **settings):
-        settings = settings_class(model)(weights="random", **settings).model_dump()
-        training = training or Training(image_size=32)
-        candidate = Candidate(
-            model=model, source="", settings=settings, training=training, seeds=[], context=False
-        )
-        return build_model(candidate, classes, seed, file)
-
-    return make
 
 
 @pytest.fixture
