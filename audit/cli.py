@@ -1,5 +1,6 @@
 """The `audit` command. It holds no logic, and imports a command only to run it."""
 
+import io
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -46,7 +47,9 @@ def split(
     label: Annotated[str | None, option("COL", "The table's column of classes.", "--label")] = None,
     path: Annotated[str | None, option("COL", "The table's column of image paths.", "--path")] = None,
     id: Annotated[str | None, option("COL", "The table's column of row names.", "--id")] = None,
-    group: Annotated[str | None, option("COL", "The table's column of patients, studies or videos.")] = None,
+    group: Annotated[
+        str | None, option("COL", "The table's column of patients, or `folder`: each class's subfolders.")
+    ] = None,
     group_regex: Annotated[str | None, option("RE", "Its first capture in a file name is the group.")] = None,
     fractions: Annotated[str, option("A,B,C,D", "Shares of train, val, cal and test.")] = "65,10,5,20",
     seed: Annotated[int, option("N", "Seed of the split.")] = 0,
@@ -170,6 +173,10 @@ def _show(results: "Results") -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a class's name may not fit the terminal's encoding
     try:
         app(prog_name="audit")
     except (InputError, LeakError) as error:

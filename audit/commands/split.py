@@ -56,7 +56,9 @@ def split(
     if "" in (group, group_regex):  # An unset shell variable must not turn grouping off.
         raise InputError("--group or --group-regex is empty. Give a value, or leave the option out.")
 
-    source = read_source(data, Columns(path, label, id, group), not probe or classes is not None, probe)
+    labelled = not probe or classes is not None
+    source = read_source(data, Columns(path, label, id, group), labelled, probe, find_group=not group_regex)
+    group = source.columns.group
     rows = source.rows if classes is None else _keep_classes(data, source.rows, classes)
     kept = None if classes is None else sorted(set(rows["label"]))
     rows = rows.sort_values("id", ignore_index=True)

@@ -23,7 +23,7 @@ _PATH_NAMES = (
 _LABEL_NAMES = ("label", "labels", "class", "class_name", "diagnosis", "dx", "target", "category")
 _PATIENT_NAMES = tuple(
     name + suffix
-    for name in ("patient", "case", "subject", "study", "video", "lesion", "group")
+    for name in ("patient", "subject", "case", "study", "video", "lesion")  # the widest grouping first
     for suffix in ("", "id")
 )
 _SPLIT_NAME = re.compile(
@@ -54,8 +54,11 @@ class Source:
     kind: Kind = "images"
 
 
-def read_source(data: str, columns: Columns, labelled: bool, probe: bool) -> Source:
-    """Rows in no particular order. Without `labelled`, labels may be empty."""
+def read_source(data: str, columns: Columns, labelled: bool, probe: bool, find_group: bool) -> Source:
+    """Rows in no particular order. Without `labelled`, labels may be empty.
+
+    With `find_group`, a table's column of patients groups the rows even if it was not named.
+    """
     if data.startswith(embedded.PREFIX):
         _refuse_columns(data, columns, "an embedded set")
         rows = [(id, row.label, "") for id, row in embedded.load(data).items()]
@@ -67,10 +70,10 @@ def read_source(data: str, columns: Columns, labelled: bool, probe: bool) -> Sou
         raise InputError(f"{path}: no such folder or file. Give a folder of class folders, or a table.")
     if path.suffix.lower() in {".xlsx", ".xls", ".parquet", ".zip", ".npz", *SUFFIXES}:
         raise InputError(f"{path}: give a folder of class folders, or a CSV or TSV table that lists images.")
-    return read_listing(path, columns, labelled)
+    return read_listing(path, columns, labelled, find_group)
 
 
-def read_listing(path: Path, columns: Columns, labelled: bool) -> Source:
+def read_listing(path: Path, columns: Columns, labelled: bool, find_group: bool = False) -> Source:
     named = [name for name in vars(columns).values() if name]
     table = read_table(path, [*named, *_PATH_NAMES, *_LABEL_NAMES])
     path_name = columns.path or _path_column(table)
@@ -83,9 +86,14 @@ def read_listing(path: Path, columns: Columns, labelled: bool) -> Source:
     if label_name and labelled:
         rows["label"] = table.filled(label_name).map(label_text)
         require_one_spelling(path, rows["label"])
-    rows["key"] = table.column(columns.group).map(group_key) if columns.group else ""
+    # Grouping by a column can only prevent a leak, so one that names patients is used unasked.
+    found = [title for name in _PATIENT_NAMES for title in table.present([name]) if table.column(title).any()]
+    group_name = columns.group or (found[0] if found and find_group else None)
+    rows["key"] = table.column(group_name).map(group_key) if group_name else ""
 
     notes = []
+    if group_name and not columns.group:
+        notes.append(f"Rows with the same '{group_name}' stay together. --group names another column.")
     if repeats := int(rows.duplicated().sum()):
         notes.append(f"Left out {repeats:,} rows that repeat an earlier row.")
         rows = rows.drop_duplicates()
@@ -94,13 +102,11 @@ def read_listing(path: Path, columns: Columns, labelled: bool) -> Source:
             f"{path}:{again.index[0]}: '{again.iloc[0]}' is listed before with another label or group. "
             "Keep one row for each image."
         )
-    if not columns.group and (likely := table.present(_PATIENT_NAMES)):
-        notes.append(
-            f"The column '{likely[0]}' was not used. If it names patients, give --group '{likely[0]}'."
-        )
+    if not group_name and (likely := [*found, *table.present(["group", "group_id"])]):
+        notes.append(f"The column '{likely[0]}' was not used. If it names patients, give it to --group.")
     if table.present(["split"]):
         notes.append("The column 'split' was not used: the rows were split anew.")
-    return Source("listing", root, rows, Columns(path_name, label_name, columns.id, columns.group), notes)
+    return Source("listing", root, rows, Columns(path_name, label_name, columns.id, group_name), notes)
 
 
 def _read_folder(root: Path, columns: Columns, labelled: bool, probe: bool) -> Source:

@@ -58,4 +58,4 @@ def _time(job: Job, lane: Lane, together: threading.Barrier) -> float:
     predicting = (time.perf_counter() - marks[3]) / min(len(pixels), len(val.labels) * steps // 2)
     training_one = (marks[2] - marks[1] - predicting * len(val.labels)) / len(pixels)
     epoch = training_one * sizes["train"] + predicting * sizes["val"]
-    return training.epochs * epoch + predicting * (sum(sizes.values()) - sizes["train"])
+    return training.epochs * epoch + predicting * (sum(sizes.values()) - sizes["train"] - sizes["val"])

@@ -59,14 +59,11 @@ def run_trial(job: Job, lane: Lane, on_epoch: Callable[[int], None]) -> Outcome:
         model = lane.alone(model_for, job)
         train, val = (_labelled(job.rows[split], lane.device) for split in ("train", "val"))
         fitted = fit(model, train, val, training, seed, lane, on_epoch)
-        engine, predictions = fitted.engine, {}
+        engine, predictions = fitted.engine, {"val": _stored(job.rows["val"], fitted.on_val)}
         for split, rows in job.rows.items():
-            if split != "train":
+            if split not in ("train", "val"):
                 values = engine.predict(load_pixels(rows.pixels, lane.device), training.eval_batch_size)
-                stored = {
-                    name: values[name].cpu().numpy() for name in ("logits", "uncertainty") if name in values
-                }
-                predictions[split] = Predictions(rows.ids, rows.labels, rows.units, **stored)
+                predictions[split] = _stored(rows, values)
         state = engine.learner.modules.state_dict()
         checkpoint = safetensors.torch.save({name: value.cpu().contiguous() for name, value in state.items()})
     outcome = Outcome(
@@ -88,6 +85,11 @@ def run_trial(job: Job, lane: Lane, on_epoch: Callable[[int], None]) -> Outcome:
     )
     write_trial(job.folder, job.lock, job.key, outcome, predictions, checkpoint, job.staging)
     return outcome
+
+
+def _stored(rows: Rows, values: dict[str, Tensor]) -> Predictions:
+    arrays = {name: values[name].cpu().numpy() for name in ("logits", "uncertainty") if name in values}
+    return Predictions(rows.ids, rows.labels, rows.units, **arrays)
 
 
 def _labelled(rows: Rows, device: torch.device) -> Labelled:

@@ -23,6 +23,8 @@ DEFAULT_ENVIRONMENT = {
     # glibc would hand every large tensor back to the kernel, and fault its pages in again at the next step.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
+    # Huge pages for that heap, where the kernel offers them.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     # CUDA maps streams onto 8 hardware queues by default, and lanes that share one take turns.
     "CUDA_DEVICE_MAX_CONNECTIONS": "32",
 }

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from audit.training.batches import Batch
 from audit.training.capturable import NotCapturableError, RequireCapturable
-from audit.training.lanes import CudaLane, Lane, is_out_of_memory
+from audit.training.lanes import Lane, is_out_of_memory
 from audit.training.step import Learner
 
 Values = dict[str, Tensor]
@@ -28,7 +28,7 @@ class Engine:
         self.execution = "eager"
         self._steps: dict[int, Function] = {}
         self._predictions: dict[int, Function] = {}
-        if isinstance(lane, CudaLane):
+        if lane.captures:
             self.execution = "captured"
             lane.alone(self._attempt, self._capture_steps, examples)
 
@@ -42,7 +42,7 @@ class Engine:
         for batch in pixels.split(batch_size):
             batch = batch.to(self.lane.device)
             if self.execution == "captured" and len(batch) not in self._predictions:
-                torch.cuda.current_stream().synchronize()  # here, where waiting holds up no other lane
+                self.lane.wait()  # here, where waiting holds up no other lane
                 self.lane.alone(self._attempt, self._capture_prediction, batch)
             parts.append(self._call(self._predictions.get(len(batch)), self.learner.predict, batch))
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
@@ -75,7 +75,7 @@ class Engine:
             return losses, _flat_weights(learner) - start
 
         try:
-            with RequireCapturable("cuda"):
+            with RequireCapturable(self.lane.device.type):
                 learner.predict(examples[0].pixels)
                 learner.step(*examples[0])
             eager_losses, eager_update = rehearse(lambda batch: learner.step(*batch))
@@ -94,7 +94,6 @@ class Engine:
 
     def _replayer(self, function: Function, example: Sequence[Tensor]) -> Function:
         """`function`, which has already run on inputs like these, as a graph."""
-        assert isinstance(self.lane, CudaLane)
         held = [tensor.clone() for tensor in example]
         try:
             replay, outputs = self.lane.capture(partial(function, *held))

@@ -37,6 +37,8 @@ def find_devices(request: str) -> list[str]:
 class Lane:
     """A CPU core or Apple's GPU. The lane has its process to itself."""
 
+    captures = False
+
     def __init__(self, device: torch.device) -> None:
         self.device = device
         processor = torch.cpu.get_capabilities()
@@ -59,6 +61,16 @@ class Lane:
         """Seed what a network draws as it runs, such as dropout masks."""
         torch.manual_seed(value)
 
+    def wait(self) -> None:
+        """Until the device has done what this lane gave it."""
+
+    def capture(self, function: Callable[[], T]) -> tuple[Callable[[], None], T]:
+        """If the lane `captures`: record `function`, from within `alone`.
+
+        Returns the replay and the outputs that it refills, which are valid until the lane's next replay.
+        """
+        raise NotImplementedError
+
 
 class CudaLane(Lane):
     """A stream with its own memory pool and random state, driven by its own thread.
@@ -67,6 +79,7 @@ class CudaLane(Lane):
     lanes share: PyTorch allows one capture at a time, and cuDNN keeps its plans per thread.
     """
 
+    captures = True
     _shared = ThreadPoolExecutor(1, "eager")
 
     def __init__(self, device: torch.device) -> None:
@@ -88,6 +101,7 @@ class CudaLane(Lane):
             try:
                 yield
             finally:
+                self.wait()
                 self.alone(self._release_graphs)
 
     def alone(self, function: Callable[..., T], *arguments: Any) -> T:
@@ -101,11 +115,10 @@ class CudaLane(Lane):
     def seed(self, value: int) -> None:
         self._generator.manual_seed(value)
 
-    def capture(self, function: Callable[[], T]) -> tuple[Callable[[], None], T]:
-        """Record `function`, from within `alone`. Returns the replay, and the outputs that it refills.
+    def wait(self) -> None:
+        self.stream.synchronize()
 
-        The lane's graphs share their memory, so an output is valid only until the next replay of any.
-        """
+    def capture(self, function: Callable[[], T]) -> tuple[Callable[[], None], T]:
         if self._anchor is None:
             # A pool lives as long as a graph uses it. This one keeps it for the lane's next trial.
             anchor = torch.cuda.CUDAGraph()
@@ -142,7 +155,6 @@ class CudaLane(Lane):
 
     def _release_graphs(self) -> None:
         # Left to the garbage collector, a graph could be destroyed during a capture, which breaks that.
-        self.stream.synchronize()
         while self._graphs:
             self._graphs.pop().reset()
 

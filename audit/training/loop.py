@@ -11,7 +11,7 @@ from audit.protocol.resolved import Training
 from audit.stats.metrics import macro_f1
 from audit.training.batches import Labelled, example_batches, training_batches
 from audit.training.contract import Model
-from audit.training.engine import Engine
+from audit.training.engine import Engine, Values
 from audit.training.lanes import Lane
 from audit.training.step import Learner
 from audit.training.streams import draw_epoch, stream_seed
@@ -27,6 +27,8 @@ class Fitted:
     """Holds the selected checkpoint."""
     history: list[dict[str, int | float]]
     selected_epoch: int
+    on_val: Values
+    """What the selected checkpoint predicts for val."""
 
 
 def fit(
@@ -44,7 +46,7 @@ def fit(
     engine = Engine(learner, lane, example_batches(train, training, lane.device))
 
     history = []
-    best_score, best_epoch, checkpoint = -math.inf, 0, {}
+    best_score, best_epoch, checkpoint, on_val = -math.inf, 0, {}, {}
     for epoch in range(1, training.epochs + 1):
         learner.set_epoch(epoch)
         lane.seed(stream_seed(seed, "dropout", epoch))
@@ -52,7 +54,8 @@ def fit(
         losses = [
             engine.step(batch) for batch in training_batches(train, draws, training.batch_size, lane.device)
         ]
-        logits = engine.predict(val.pixels, training.eval_batch_size)["logits"].cpu().numpy()
+        predicted = engine.predict(val.pixels, training.eval_batch_size)
+        logits = predicted["logits"].cpu().numpy()
         loss = torch.cat(losses).mean().item()
         if not (math.isfinite(loss) and np.isfinite(logits).all()):
             raise DivergedError(f"training diverged: the loss or the logits are not finite in epoch {epoch}")
@@ -61,11 +64,11 @@ def fit(
         history.append({"epoch": epoch, "train_loss": loss, "val_macro_f1": score})
         on_epoch(epoch)
         if score > best_score + training.min_improvement:
-            best_score, best_epoch, checkpoint = score, epoch, learner.snapshot()
+            best_score, best_epoch, checkpoint, on_val = score, epoch, learner.snapshot(), predicted
         elif epoch - best_epoch >= training.patience:
             break
 
     learner.restore(checkpoint)
     if settle := getattr(model.network, "settle", None):
-        settle(engine.predict(val.pixels, training.eval_batch_size))
-    return Fitted(engine, history, best_epoch)
+        settle(on_val)
+    return Fitted(engine, history, best_epoch, on_val)

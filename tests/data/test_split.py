@@ -42,7 +42,7 @@ def test_slips_do_not_split_a_patient_and_names_stay_out(listing, tmp_path):
 def test_windows_and_absolute_paths_give_the_same_manifest(listing, tmp_path):
     table = listing(tmp_path / "l.csv", ROWS)
     clean, text = split(table, tmp_path / "clean.csv"), table.read_text()
-    assert any("--group 'case'" in note for note in clean.notes)
+    assert any("same 'case' stay together" in note for note in clean.notes)
     for number, prefix in enumerate([".\\img\\", f"{tmp_path}/img/"]):
         table.write_text(text.replace("img/", prefix))
         assert split(table, tmp_path / f"{number}.csv").manifest.digest == clean.manifest.digest
@@ -136,3 +136,13 @@ def test_an_embedded_table_keeps_its_rows_labels(tmp_path):
     assert result.manifest.kind == "table"
     assert rows["label"].tolist() == data.target_names[data.target[rows["id"].astype(int)]].tolist()
     assert result.counts.sum().to_dict() == {"train": 398, "val": 57, "test": 114}
+
+
+def test_a_column_of_patients_groups_the_rows_unasked(tmp_path, listing):
+    rows = [(f"{number}.png", "ab"[number // 4 % 2], f"c{number // 4}") for number in range(80)]
+    table = listing(tmp_path / "labels.csv", rows)
+    unasked, asked = split(table, tmp_path / "a.csv"), split(table, tmp_path / "b.csv", group="case")
+    assert unasked.manifest.rows.equals(asked.manifest.rows)
+    assert unasked.manifest.rows["group"].nunique() == 20
+    assert any("same 'case' stay together" in note for note in unasked.notes)
+    assert split(table, tmp_path / "c.csv", group="path").manifest.rows["group"].is_unique

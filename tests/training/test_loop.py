@@ -33,7 +33,7 @@ def test_it_learns(fit):
     assert history[-1]["train_loss"] < history[0]["train_loss"] / 5
 
 
-def test_only_a_real_improvement_replaces_the_checkpoint_and_renews_patience(fit, monkeypatch):
+def test_only_a_real_improvement_replaces_the_checkpoint_and_renews_patience(fit, make_images, monkeypatch):
     scores = iter([0.5, 0.4, 0.6, 0.60009, 0.2, 0.60005, 0.9])
     monkeypatch.setattr(loop, "macro_f1", lambda *_: next(scores))
     model, weights = tiny(Evidential(kl_epochs=10)), {}
@@ -43,6 +43,7 @@ def test_only_a_real_improvement_replaces_the_checkpoint_and_renews_patience(fit
     assert (fitted.selected_epoch, len(fitted.history)) == (3, 6)
     assert torch.equal(model.network[2].weight, weights[3])
     assert not torch.equal(weights[3], weights[6])
+    torch.testing.assert_close(fitted.on_val, fitted.engine.predict(make_images(21, seed=1).pixels, 16))
     assert model.objective.kl_weight.value.item() == pytest.approx(0.3)
 
 

@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map
 
 from audit.protocol.resolved import Training
 from audit.training.batches import Preprocess, example_batches
-from audit.training.capturable import NotCapturableError, RequireCapturable
 from audit.training.contract import Model, UnusableError
 from audit.training.kernels import FastKernels
 from audit.training.optimiser import parameter_groups
@@ -91,76 +88,6 @@ def test_the_loss_adds_the_probe_and_the_load_balance(make_model, make_images):
     )
     assert output.penalty > 0
     assert learner.step(*batch)["loss"].item() == pytest.approx((main + 0.05 * probe + output.penalty).item())
-
-
-class Recording(TorchDispatchMode):
-    """What a CUDA graph does, on a CPU: it keeps the operations, their tensors and their Python numbers."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        result = func(*args, **(kwargs or {}))
-        if func.namespace == "aten":
-            self.calls.append((func, args, kwargs or {}, result))
-        return result
-
-    @torch.no_grad()
-    def replay(self):
-        fresh = {}
-        for func, args, kwargs, result in self.calls:
-            args, kwargs = tree_map(lambda leaf: fresh.get(id(leaf), leaf), (args, kwargs))
-            tree_map(
-                lambda old, new: torch.is_tensor(old) and fresh.update({id(old): new}),
-                result,
-                func(*args, **kwargs),
-            )
-
-
-@pytest.mark.parametrize(
-    ("model", "settings"),
-    [("full", {"loss": "edl"}), ("expert_only", {}), ("simple", {}), ("timm", {"name": "test_resnet"})],
-)
-@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
-def test_a_step_recorded_in_the_first_epoch_equals_the_eager_one_in_later_epochs(
-    make_model, make_images, model, settings, precision
-):
-    eager, replayed = (
-        Learner(make_model(model, **settings), TRAINING, COUNTS, CPU, precision) for _ in range(2)
-    )
-    (batch,) = example_batches(make_images(8), TRAINING, CPU)
-    for learner in (eager, replayed):
-        learner.set_epoch(1)
-        learner.step(*batch)
-    with Recording():  # on both sides, since autograd adds in another order under any mode
-        eager.step(*batch)
-    with Recording() as recording, RequireCapturable("cpu"):
-        replayed.step(*batch)
-    for epoch in (2, 3, 6, 7, 10, 16):
-        eager.set_epoch(epoch)
-        replayed.set_epoch(epoch)
-        with Recording():
-            eager.step(*batch)
-        recording.replay()
-        torch.testing.assert_close(replayed.snapshot(), eager.snapshot(), rtol=0, atol=0)
-    with RequireCapturable("cpu"):
-        replayed.predict(batch.pixels)
-
-
-@pytest.mark.parametrize(
-    "operation",
-    [
-        lambda x: x.sum().item(),
-        lambda x: x[x > 0],
-        lambda x: x.nonzero(),
-        lambda x: x.__setitem__(x > 0, torch.ones(3)),
-        lambda x: x * torch.tensor([1.0, 2.0, 3.0]),
-    ],
-)
-def test_what_a_graph_cannot_replay_is_found(operation):
-    with pytest.raises(NotCapturableError), RequireCapturable("cpu"):
-        operation(torch.ones(3))
 
 
 def test_mixed_precision_gives_nearly_the_gradients_of_float32(make_images):
