@@ -54,6 +54,10 @@ class Job:
     def candidate(self) -> Candidate:
         return self.lock.protocol.candidates[self.key.candidate]
 
+    @property
+    def work(self) -> int:
+        return self.tried.cost["macs"] * self.candidate.training.epochs * len(self.rows["train"].ids)
+
 
 @dataclass(frozen=True)
 class Timing:

@@ -41,7 +41,7 @@ class Audit:
 
     def jobs(self, keys: Sequence[TrialKey], worker: Worker, staging: Path) -> list[Job]:
         """The longest first, so that no core idles at the end."""
-        protocol = self.lock.protocol
+        protocol, folder, staging = self.lock.protocol, self.folder.resolve(), staging.resolve()
         rows: dict[tuple[str, int], dict[str, Rows]] = {}
         tried: dict[tuple[str, str], Tried] = {}
         jobs = []
@@ -51,22 +51,8 @@ class Audit:
                 rows[key.dataset, size] = self.inputs[key.dataset].decode(size)
             if key[:2] not in tried:
                 tried[key[:2]] = self._try(key, worker)
-            jobs.append(
-                Job(
-                    self.folder.resolve(),
-                    staging.resolve(),
-                    self.lock,
-                    key,
-                    rows[key.dataset, size],
-                    tried[key[:2]],
-                )
-            )
-        return sorted(
-            jobs,
-            key=lambda job: (
-                -job.tried.cost["macs"] * job.candidate.training.epochs * len(job.rows["train"].ids)
-            ),
-        )
+            jobs.append(Job(folder, staging, self.lock, key, rows[key.dataset, size], tried[key[:2]]))
+        return sorted(jobs, key=lambda job: -job.work)
 
     def freeze(self) -> None:
         with FileLock(self.folder / "private" / "freezing.lock"):
@@ -124,8 +110,8 @@ def claim(folder: Path, name: str) -> Iterator[Path]:
         raise InputError(f"{folder}: another `audit run` is working here. Wait for it, or stop it.") from None
     staging = folder / "private" / f"{name}.unfinished"
     try:
+        # Only now, not at the end: after Ctrl-C a worker may still be writing there.
         shutil.rmtree(staging, ignore_errors=True)
         yield staging
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
         guard.release()

@@ -156,6 +156,17 @@ def test_a_weights_file_gives_timms_own_features(make_model, images, tmp_path):
     assert torch.equal(network.backbone(images), source.eval().forward_features(images))
 
 
+@torch.no_grad()
+def test_the_default_backbone_is_timms_pretrained_one(make_model, images):
+    try:
+        weights = backbones.fetch_weights(SimpleSettings())
+    except UnusableError:
+        pytest.skip("the hub cannot be reached")
+    source = timm.create_model("mobilenetv3_small_100.lamb_in1k", pretrained=True).eval()
+    backbone = make_model("full", file=weights).network.backbone.eval()
+    assert torch.equal(backbone(images), source.forward_features(images))
+
+
 @pytest.mark.parametrize("content", ["another network", "a layer less", "a layer more", "cut off"])
 def test_a_wrong_weights_file_is_refused(make_model, tmp_path, content):
     path = tmp_path / "w.safetensors"
