@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from audit.data.manifest import SPLITS
 from audit.errors import InputError, suggestion
 from audit.protocol.document import Document, Place
 from audit.protocol.models import MODELS, settings_class
 from audit.protocol.schema import CandidateEntry, ManifestEntry, ProtocolEntry
 
-SPLIT_NAMES = ("train", "val", "cal", "test")
 NAMED_WEIGHTS = ("pretrained", "random")
 
 
@@ -157,7 +157,7 @@ def _check_roles(document: Document, entry: ProtocolEntry) -> None:
             choice == reference or (choice in candidates and candidates[choice].context) for choice in chosen
         ):
             document.complain(place, f"dataset '{name}' has no candidate to compare with the reference.")
-        for probe in dataset.probes.keys() & {*SPLIT_NAMES, *entry.datasets}:
+        for probe in dataset.probes.keys() & {*SPLITS, *entry.datasets}:
             message = f"a probe cannot be called '{probe}', which is the name of a split or dataset."
             document.complain(("datasets", name, "probes", probe), message)
     return None
