@@ -1,7 +1,5 @@
 """Clusters of identical files and near-copies, and the sheets that show them to a person."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,10 +9,10 @@ from numpy.typing import NDArray
 
 from audit.atomic import write_file
 from audit.data import copies, images
-from audit.data.cells import as_text
 from audit.data.copies import Pair, Thumbnail
 from audit.data.groups import joined
 from audit.data.samples import Sample, in_threads
+from audit.data.writing import csv_text
 
 PAIRS_A_SHEET = 60
 MOST_SHEETS = 5
@@ -78,12 +76,9 @@ def write_sheets(folder: Path, root: Path | str, rows: pd.DataFrame, pairs: Sequ
     for stale in folder.glob("sheet-*.png"):
         stale.unlink()
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["a", "a_label", "a_split", "b", "b_label", "b_split", "score"])
-    for pair in pairs:
-        writer.writerow([*map(as_text, cells[pair.first] + cells[pair.second]), f"{pair.score:.3f}"])
-    write_file(folder / "pairs.csv", text.getvalue())
+    listed = [[*cells[pair.first], *cells[pair.second], f"{pair.score:.3f}"] for pair in pairs]
+    titles = ["a", "a_label", "a_split", "b", "b_label", "b_split", "score"]
+    write_file(folder / "pairs.csv", csv_text(pd.DataFrame(listed, columns=titles)))
 
     def shown(row: int) -> tuple[images.Image.Image, str]:
         id, label, split = cells[row]

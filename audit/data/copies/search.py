@@ -12,6 +12,7 @@ from audit.data.copies.landmarks import COUNT, WIDTH, landmarks, outline
 from audit.data.copies.neighbours import Index, Integers
 from audit.data.copies.threads import mapped, serial_libraries
 from audit.data.copies.thumbnails import Thumbnail
+from audit.data.groups import joined
 
 _CANDIDATES = 4
 _ROUNDS = 8
@@ -121,9 +122,6 @@ class _Search:
         return {(min(pair), max(pair)) for pair in waiting.tolist()}
 
     def _join(self, pairs: list[Pair]) -> None:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         if not pairs:
             return
         self.pairs += pairs
@@ -131,8 +129,7 @@ class _Search:
         if self.across:
             self._wanting[ends] = False
             return
-        links = coo_array((np.ones(len(pairs)), tuple(self.clusters[ends])), (len(self.clusters),) * 2)
-        self.clusters = connected_components(links, directed=False)[1][self.clusters]
+        self.clusters = joined(len(self.clusters), *self.clusters[ends])[self.clusters]
 
     def _members(self, images: list[int]) -> Integers:
         """The first few members of each of these images' clusters, in ascending order."""
