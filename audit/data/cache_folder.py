@@ -11,11 +11,16 @@ from typing import BinaryIO
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from audit.errors import InputError
+
 
 def cache_folder(name: str) -> Path:
     """A folder in the cache that only its owner can enter, created if need be."""
     folder = Path(os.environ.get("AUDIT_CACHE_DIR") or user_cache_path("seed-audit")).absolute() / name
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Set AUDIT_CACHE_DIR to a writable folder.") from None
     return folder
 
 

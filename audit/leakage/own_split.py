@@ -13,6 +13,7 @@ from audit.data.copies import Pair
 from audit.data.groups import numbered
 from audit.data.source import Columns, Wanted
 from audit.data.tables import examples
+from audit.errors import InputError
 from audit.leakage.copies import write_sheets
 from audit.leakage.findings import CheckResult, Finding, LeakKind, OwnSplit, counted
 from audit.leakage.naming import Suggestion
@@ -49,7 +50,11 @@ def check_own_split(path: Path, columns: Columns, group_regex: str | None, near_
     result.warnings.extend(Finding("labels", path, line) for line in conflicting_labels(found, rows))
     result.warnings.extend(Finding("shortcut", path, line) for line in shortcuts(found, rows))
     command = _clean_command(path, found, columns, suggestion)
-    sheet = _sheet(path, found, rows, pairs)
+    try:
+        sheet = _sheet(path, found, rows, pairs)
+    except (InputError, OSError) as error:  # The findings matter more than their picture.
+        sheet = None
+        result.notes.append(f"{path}: the copies could not be drawn: {error}")
     summary = OwnSplit(path, held_out, int(tested.sum()), int(leaking.sum()), by_kind, command, sheet)
     result.own_splits.append(summary)
     return result

@@ -85,11 +85,17 @@ def _bins(values: pd.Series) -> NDArray[np.intp]:
 
 def _predictability(bins: NDArray[np.intp], labels: NDArray[np.intp], folds: NDArray[np.int64]) -> float:
     """Cross-validated balanced accuracy of guessing for each bin the class with the largest share in it."""
-    shape = FOLDS, bins.max() + 1, labels.max() + 1
-    counts = np.bincount(np.ravel_multi_index((folds, bins, labels), shape), minlength=np.prod(shape))
-    held = counts.reshape(shape)
-    others = held.sum(axis=0) - held
-    shares = others / np.maximum(others.sum(axis=1, keepdims=True), 1)
-    best = shares == shares.max(axis=2, keepdims=True)
-    hits = (held * best / best.sum(axis=2, keepdims=True)).sum(axis=(0, 1))
-    return float((hits / held.sum(axis=(0, 1))).mean())
+    # Only the pairs of a bin and a class that occur: all of them may not fit in memory.
+    classes = labels.max() + 1
+    pairs, pair = np.unique(bins * classes + labels, return_inverse=True)
+    bin, label = np.divmod(pairs, classes)
+    starts, bin = np.unique(bin, return_index=True, return_inverse=True)[1:]
+    hits = np.zeros(classes)
+    for fold in range(FOLDS):
+        held, others = (np.bincount(pair, where) for where in (folds == fold, folds != fold))
+        shares = others / np.maximum(np.bincount(label, others), 1)[label]
+        best = shares == np.maximum.reduceat(shares, starts)[bin]
+        # In a bin that the other folds lack, every class is as good a guess.
+        ties = np.where(shares > 0, np.bincount(bin, best)[bin], classes)
+        hits += np.bincount(label, held * best / ties)
+    return float((hits / np.bincount(labels)).mean())

@@ -112,3 +112,11 @@ def test_a_probe_is_searched_against_the_dataset(own_split, tmp_path):
     (finding,) = check_manifests([dataset, probe], search="new").findings
     assert (finding.kind, finding.manifest) == ("cluster", probe)
     assert "a/20.jpg (of b/1.jpg)" in finding.message
+
+
+def test_leaks_are_reported_though_their_sheet_cannot_be_written(own_split, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("AUDIT_CACHE_DIR", str(tmp_path / "file"))
+    result = check(own_split, near_copies=False)
+    assert [finding.kind for finding in result.findings] == ["hash"]
+    assert "AUDIT_CACHE_DIR" in result.notes[-1]

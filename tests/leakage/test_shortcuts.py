@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from audit.commands.split import split
+from audit.leakage.shortcuts import FOLDS, _predictability
 
 
 @pytest.mark.parametrize(
@@ -47,3 +48,8 @@ def test_a_trait_of_the_patient_is_not_taken_for_one_of_the_class(tmp_path):
     table = pd.DataFrame({"patient": patient, "height": generator.random(30)[patient], "label": patient % 2})
     table.assign(noise=generator.random(600)).to_csv(tmp_path / "t.csv", index=False)
     assert split(tmp_path / "t.csv", tmp_path / "m.csv").warnings == []
+
+
+def test_as_many_classes_as_rows_need_little_memory_and_score_chance():
+    rows = np.arange(200_000)
+    assert _predictability(rows, rows, rows % FOLDS) == pytest.approx(1 / len(rows))
