@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from audit.data.cells import as_text
 from audit.data.folders import split_named
 from audit.data.groups import group_key
 from audit.data.manifest import PROBE, SPLITS, label_text, manifest_ids
@@ -91,9 +92,15 @@ def _set_named(table: Table, line: object, cell: str, expected: Mapping[str, pd.
     )
 
 
+def _by_key(classes: Sequence[str]) -> dict[str, str]:
+    """A class may also be spelt as the manifest stores it, or lose a leading `_` to `logit_`."""
+    spellings = (lambda name: name.lstrip("_"), as_text, str)
+    return {group_key(spelt(name)): name for spelt in spellings for name in classes}
+
+
 def _score_columns(table: Table, classes: Sequence[str]) -> tuple[str, list[int]]:
     found: dict[str, dict[str, int]] = {"logit": {}, "prob": {}}
-    keys = {group_key(name): name for name in classes}
+    keys = _by_key(classes)
     for place, title in enumerate(table.header):
         if match := _SCORE.fullmatch(title):
             kind, name = match[1].lower(), keys.get(group_key(label_text(match[2])))
@@ -143,7 +150,7 @@ def _require_labels(
     """A column of labels is not needed, but it shows whether the ids mean the same rows."""
     if not table.present(["label"]) or (frozen == "").all():
         return
-    cells, keys = table.column("label"), {group_key(name): name for name in classes}
+    cells, keys = table.column("label"), _by_key(classes)
     names = cells.map({cell: keys.get(group_key(label_text(cell)), cell) for cell in cells.unique()})
     if names.str.fullmatch(r"-?\d*(\.0)?").all() and not set(names) - {""} <= set(classes):
         return  # Indices, in an order of the classes that only their author knows.
