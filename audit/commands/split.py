@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from audit.data import copies
+from audit.data import copies, grid
 from audit.data.groups import numbered
 from audit.data.locating import content_ids
-from audit.data.manifest import MOST_FOLDS, PROBE, SPLITS, Manifest
+from audit.data.manifest import MOST_FOLDS, PROBE, SPLITS, Manifest, require_one_spelling
+from audit.data.numbers import SPREADSHEET_ERRORS
 from audit.data.samples import refuse
 from audit.data.source import Columns, Source, Wanted
 from audit.data.tables import examples
@@ -24,7 +25,7 @@ from audit.leakage.shortcuts import shortcuts
 from audit.leakage.spanning import leaks
 from audit.leakage.survey import Survey, survey
 from audit.splitting import dealing
-from audit.splitting.freezing import require_unfrozen, write_manifest
+from audit.splitting.freezing import require_unfrozen, require_writable, write_manifest
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,7 @@ def split(
     """Split `data` into train, val, cal and test, or make it a probe, and freeze the result at `output`."""
     data, output = str(data), Path(output)
     require_unfrozen(output)
+    require_writable(output)
     shares = dealing.parse_shares(fractions)
     ways = {"probe": probe, "external": external, "keep_splits": keep_splits, "folds": folds is not None}
     _check_options(ways, folds, seed, drop_leaks)
@@ -154,7 +156,14 @@ def _require_usable(data: str, found: Survey, probe: bool, external: bool) -> No
             f"{data}: {found.unusable_patient_id}, so it cannot keep patients apart. Name them with --group "
             "or --group-regex. If each file is another patient, give --group-regex '(.*)'."
         )
-    if not (probe or external) and rows["label"].nunique() < 2:
+    if probe:
+        return
+    # A manifest with such classes would be frozen, and then never read.
+    for name in rows["label"].unique():
+        if name.strip(grid.SPACES) in ("", *SPREADSHEET_ERRORS) or "\0" in name:
+            raise InputError(f"{data}: {name!r} cannot be the name of a class. Rename it.")
+    require_one_spelling(Path(data), rows["label"], lines=False)
+    if not external and rows["label"].nunique() < 2:
         raise InputError(f"{data}: the only class is '{rows['label'][0]}'. Give two or more, or --probe.")
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+MAX_BYTES = 2**30
 MAX_PIXELS = 80_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 

@@ -23,11 +23,11 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_CELLS = 200_000
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """The file's text, with every line ending in a line feed."""
     grid.require_small_file(path)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig", errors=errors)
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from audit.data.decoding import UnreadableImage, check_size
+from audit.data.decoding import MAX_BYTES, UnreadableImage, check_size
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -66,6 +66,8 @@ def starts_as_dicom(content: bytes) -> bool:
 def is_dicom(path: Path) -> bool:
     """By the first bytes. A file that can't be opened is not."""
     try:
+        if not path.is_file():  # Opening a pipe would wait for ever.
+            return False
         with path.open("rb") as file:
             return starts_as_dicom(file.read(134))
     except OSError:
@@ -126,11 +128,15 @@ def _reading() -> Iterator[None]:
 def _header(path: Path) -> "Dataset":
     from pydicom import dcmread
 
+    if not path.is_file():
+        raise UnreadableImage("missing")
     with path.open("rb") as file:
         if not starts_as_dicom(file.read(134)):
             raise UnreadableImage("not a DICOM file")
         file.seek(0)
-        return dcmread(file, force=True, stop_before_pixels=True, specific_tags=["SOPClassUID", "PatientID"])
+        # pydicom would step through gigabytes of a damaged file, eight bytes at a time.
+        start = file if path.stat().st_size <= MAX_BYTES else io.BytesIO(file.read(2**18))
+        return dcmread(start, force=True, stop_before_pixels=True, specific_tags=["SOPClassUID", "PatientID"])
 
 
 def _is_image(dataset: "Dataset") -> bool:

@@ -17,6 +17,7 @@ from audit.data.tables import examples
 from audit.errors import InputError
 
 FORMATS = "PNG, JPEG, TIFF, BMP, WebP or DICOM"
+MAX_DEPTH = 100
 
 _SYSTEM = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "thumbs.db", "desktop.ini"}
 _MASK_WORD = "(?:mask|seg|segmentation|gt|annotation|superpixels)"
@@ -107,6 +108,8 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
     """Linked folders are followed, unless they lead back up."""
     if (real := folder.resolve()) in above:
         return
+    if len(above) > MAX_DEPTH:
+        raise InputError(f"{folder}: more than {MAX_DEPTH} folders deep. Move it away.")
     try:
         entries = [(entry.name, entry.is_dir()) for entry in os.scandir(folder)]
     except OSError as error:

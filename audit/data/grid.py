@@ -36,6 +36,8 @@ def require_small_file(path: Path) -> None:
         size = path.stat().st_size
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    if not path.is_file():  # Opening a pipe would wait for ever.
+        raise InputError(f"{path}: a folder or a pipe. Give the path of a file.")
     if size > MAX_BYTES:
         raise InputError(
             f"{path}: {size:,} bytes, above the limit of {MAX_BYTES:,}. Keep fewer rows or columns."

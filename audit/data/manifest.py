@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ COLUMNS = ("id", "split", "label", "group", "cluster", "sha256")
 SPLITS = ("train", "val", "cal", "test")
 PROBE = "probe"
 MOST_FOLDS = 50
+_MAX_SIDECAR = 2**26
 
 Kind = Literal["images", "table"]
 Layout = Literal["folder", "listing", "embedded", "npz", "table"]
@@ -125,7 +126,7 @@ def is_edited(path: Path) -> bool:
     sidecar = _read_sidecar(path)
     if sidecar is None or not path.is_file():
         return False
-    return sidecar.digest != digest_of(path.read_text(encoding="utf-8-sig", errors="replace"))
+    return sidecar.digest != digest_of(read_text(path, errors="replace"))
 
 
 def manifest_ids(cells: "pd.Series[str]") -> "pd.Series[str]":
@@ -174,7 +175,8 @@ def _read_sidecar(manifest: Path) -> Sidecar | None:
     if path == manifest or not path.exists():
         return None
     try:
-        record = json.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            record = json.loads(file.read(_MAX_SIDECAR))
         if (version := record["format"]) > FORMAT:
             raise InputError(
                 f"{path}: manifest format {version} is newer than {FORMAT}, which this version reads. "
@@ -182,9 +184,13 @@ def _read_sidecar(manifest: Path) -> Sidecar | None:
             )
         sidecar = Sidecar(**{name: record[name] for name in Sidecar.__annotations__})
         named = [sidecar.options.get(name) or "" for name in ("path", "label", "id", "group", "group_regex")]
-        if sidecar.kind in ("images", "table") and all(isinstance(t, str) for t in (sidecar.source, *named)):
+        texts = [sidecar.source, *named, *(sidecar.options.get("classes") or [])]
+        known = sidecar.kind in get_args(Kind) and sidecar.layout in get_args(Layout)
+        if known and all(isinstance(text, str) and "\0" not in text for text in texts):
             return sidecar
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Make it a readable file, or move it.") from None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
     raise InputError(f"{path}: not the sidecar of a manifest. Restore it from version control, or move it.")
 

@@ -1,11 +1,11 @@
 """MedMNIST's .npz files. An id is a split and a row in it, such as "train/12". Nothing is ever unpickled."""
 
+import errno
 import hashlib
 import math
 import os
 import re
 import shutil
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -62,6 +62,8 @@ def rows(path: Path) -> list[tuple[str, str, str]]:
                 raise InputError(f"{path}: {split}_labels holds fractions or gaps. Save one class a row.")
             text = labels.astype(str) if labels.dtype.kind in "SU" else map(int, labels.tolist())
             found += [(f"{split}/{row}", split, str(label)) for row, label in enumerate(text)]
+    if not found:
+        raise InputError(f"{path}: its arrays have no rows. Save it again, with the images.")
     return found
 
 
@@ -138,8 +140,11 @@ def _opened(path: Path) -> Iterator[ZipFile]:
     try:
         with file, ZipFile(file) as archive:
             yield archive
-    # zipfile raises RuntimeError for an encrypted member or an unknown compression.
-    except (BadZipFile, EOFError, RuntimeError, ValueError, zlib.error):
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # zipfile, its codecs and NumPy's parser raise many types for a damaged file.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # The disk's fault, and perhaps that of the cache.
         raise InputError(f"{path}: damaged, truncated or not an .npz file. Get a new copy.") from None
 
 

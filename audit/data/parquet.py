@@ -19,7 +19,7 @@ def read_parquet(path: Path) -> grid.Grid:
             stored = pq.ParquetFile(file)
             grid.require_few_cells(path, stored.metadata.num_rows * stored.metadata.num_columns)
             return arrow_grid(path, stored.read())
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError, TypeError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"{path}: not a readable Parquet file ({reason}). Export it again.") from None
 
@@ -31,10 +31,10 @@ def arrow_grid(path: Path, table: pa.Table) -> grid.Grid:
     # pandas stores an index that counts, such as an id, as a note and not as a column.
     for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict) and index["name"] is not None and index["name"] not in header:
-            counted = np.arange(index["start"], index["stop"], index["step"])
+            counted = range(index["start"], index["stop"], index["step"])
             if len(counted) == len(table):
                 header.insert(0, str(index["name"]))
-                columns.insert(0, pa.array(counted).cast(grid.TEXT))
+                columns.insert(0, pa.array(counted, pa.int64()).cast(grid.TEXT))
     return grid.Grid(header, np.arange(1, len(table) + 1), columns)
 
 
@@ -54,4 +54,7 @@ def _text(path: Path, name: str, column: pa.ChunkedArray) -> pa.Array:
         return spelt.take(coded.indices).fill_null("")
     if isinstance(kind, pa.BaseExtensionType):
         return pa.array([spell(value) for value in column.to_pylist()], grid.TEXT)
-    return grid.stripped(column.cast(grid.TEXT).combine_chunks().fill_null(""))
+    try:
+        return grid.stripped(column.cast(grid.TEXT).combine_chunks().fill_null(""))
+    except pa.ArrowInvalid:
+        raise InputError(f"{path}: the column '{name}' holds bytes that are not text. Remove it.") from None

@@ -77,7 +77,7 @@ def only(table: Table, names: list[str], option: str) -> str:
     if len(set(names)) == 1:
         return names[0]
     reason = f"{' and '.join(map(repr, names))} could each be the" if names else "found no"
-    titles = examples([repr(name) for name in table.header if name], 40)
+    titles = examples([repr(name[:60]) for name in table.header if name], 40)
     raise InputError(f"{table.path}: {reason} {option} column. Name it with --{option}: {titles}.")
 
 

@@ -13,10 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audit.data import embedded, npz
+from audit.data.decoding import MAX_BYTES
 from audit.data.images import UnreadableImage, pixels
 from audit.errors import InputError
-
-MAX_BYTES = 2**30
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from audit.data import embedded, npz, tables
+from audit.data import embedded, grid, npz
 from audit.data.folders import FORMATS, arrangement, find_images
 from audit.data.images import SUFFIXES
 from audit.data.manifest import SPLITS, require_one_spelling
@@ -17,6 +17,7 @@ from audit.data.tables import examples
 from audit.errors import InputError
 
 _KINDS = "Give a folder of class folders, a CSV, TSV, Parquet or xlsx table, or a MedMNIST .npz file."
+_UNSTORABLE = re.compile("[\\\\\r\n\ud800-\udfff]")
 
 
 def read_source(data: str, columns: Columns, wanted: Wanted) -> Source:
@@ -42,12 +43,12 @@ def _read(data: str, columns: Columns, wanted: Wanted) -> Source:
     path = Path(data)
     if path.is_dir():
         return _read_folder(path, columns, wanted)
-    if not path.exists():
+    if not path.is_file():
         raise InputError(f"{path}: no such folder or file. {_KINDS}")
     if path.suffix.lower() == ".npz":
         _refuse_columns(data, columns, "a MedMNIST file")
         return Source("npz", path.resolve(), _frame(npz.rows(path)))
-    if path.suffix.lower() in {".xls", ".zip", ".gz", ".tar", ".npy", *SUFFIXES} - set(tables.SUFFIXES):
+    if path.suffix.lower() in {".zip", ".gz", ".tar", ".npy", *SUFFIXES}:
         raise InputError(f"{path}: this kind of file is not read. {_KINDS}")
     return read_table_source(path, columns, wanted)
 
@@ -59,7 +60,7 @@ def _read_folder(root: Path, columns: Columns, wanted: Wanted) -> Source:
     if not ids:
         raise InputError(" ".join([f"{root}: no {FORMATS} images in this folder.", *notes]))
     refuse(
-        [ascii(str(root / id)) for id in ids if id != id.strip() or re.search("[\\\\\r\n\ud800-\udfff]", id)],
+        [ascii(str(root / id)) for id in ids if id != id.strip(grid.SPACES) or _UNSTORABLE.search(id)],
         "Rename them: a path may not start with a space, or hold a backslash, a line break or invalid text.",
     )
     rows = arrangement(ids, wanted.probe and not wanted.labels)

@@ -58,7 +58,8 @@ def read_workbook(path: Path, expected: Set[str]) -> grid.Grid:
             for about in book.sheets_metadata
             if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
         ]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError):
+    # RuntimeError is zipfile's for an encrypted part, and OverflowError is for a duration beyond Python's.
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError):
         raise InputError(
             f"{path}: not a readable xlsx workbook. Save it again as xlsx or CSV, without a password."
         ) from None
@@ -88,7 +89,8 @@ def _inspect(path: Path) -> list[tuple[bytes, int]]:
         cells = 0
         for name in archive.namelist():
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
-                xml = archive.read(name)
+                # Programs that use Microsoft's Open XML SDK put a prefix on every tag.
+                xml = archive.read(name).replace(b"<x:", b"<").replace(b"</x:", b"</")
                 if last := _REFERENCE.match(xml, xml.rfind(b'<c r="', 0, xml.rfind(b"</c>"))):
                     width = max(map(_column_number, set(_FILLED_COLUMN.findall(xml))), default=0)
                     cells += int(last[1]) * width

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import tempfile
 import uuid
 from dataclasses import asdict
 from pathlib import Path
@@ -32,6 +33,17 @@ def require_unfrozen(path: Path) -> None:
         raise InputError(f"{path}: a manifest's name ends in .csv, as in manifests/data.csv.")
     if os.path.lexists(path):
         raise _frozen(path)
+
+
+def require_writable(path: Path) -> None:
+    """Say so before the data is read, which may take minutes."""
+    folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write in {folder} ({error.strerror}). Make it writable, or choose another."
+        ) from None
 
 
 def write_manifest(

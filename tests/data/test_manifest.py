@@ -6,8 +6,9 @@ import os
 import pytest
 
 from audit.commands.split import split
+from audit.data import grid
 from audit.data.locating import locate
-from audit.data.manifest import read_manifest
+from audit.data.manifest import is_edited, read_manifest
 from audit.errors import InputError
 
 
@@ -51,10 +52,14 @@ def test_a_bad_row_is_named_by_line(tmp_path, row, message):
 def test_a_newer_or_broken_sidecar_is_refused(scans, tmp_path):
     split(scans, tmp_path / "m.csv")
     sidecar = tmp_path / "m.json"
+    record = json.loads(sidecar.read_text())
+    changes = [{"layout": "flat"}, {"source": "a\0"}, {"options": {"classes": 5}}]
     for text, message in [
         (json.dumps({"format": 3}), "Upgrade"),
         ("[]", "not the sidecar"),
         ("{", "not the"),
+        ("[" * 100_000, "not the"),
+        *((json.dumps(record | change), "not the") for change in changes),
     ]:
         sidecar.write_text(text)
         with pytest.raises(InputError, match=message):
@@ -91,3 +96,10 @@ def test_a_full_disk_leaves_no_half_manifest(scans, tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"m\.csv"):
         split(scans, tmp_path / "out/m.csv")
     assert not list((tmp_path / "out").iterdir())
+
+
+def test_an_oversized_manifest_is_not_read_for_its_digest(scans, tmp_path, monkeypatch):
+    path = split(scans, tmp_path / "m.csv").manifest.path
+    monkeypatch.setattr(grid, "MAX_BYTES", 3)
+    with pytest.raises(InputError, match="limit of 3"):
+        is_edited(path)

@@ -134,3 +134,31 @@ def test_a_file_replaced_under_its_old_size_and_time_is_read_afresh(path, cache)
     assert os.name == "nt" or (unpacked.stat().st_mode | cache.stat().st_mode) & 0o077 == 0
     unpacked.unlink()
     assert np.array_equal(read(path, "train/0"), arrays((64, 64), 1)["train_images"][0])
+
+
+def test_a_set_without_rows_is_refused(path):
+    np.savez(path, **{key: value[:0] for key, value in arrays().items()})
+    with pytest.raises(InputError, match="no rows"):
+        npz.rows(path)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda whole: whole[:100] + whole[400:],
+        lambda whole: whole.replace(b"70)", b"70("),
+        lambda whole: whole.replace(b"'shape'", b"[1,2,3]"),
+    ],
+)
+def test_a_gap_or_a_garbled_header_is_damage(path, damage):
+    np.savez(path, **arrays((50, 70)))
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match="damaged"):
+        npz.rows(path)
+
+
+def test_a_cache_that_cannot_be_made_names_its_setting(path, cache):
+    np.savez(path, **arrays())
+    cache.parent.touch()
+    with pytest.raises(InputError, match="AUDIT_CACHE_DIR"):
+        read(path, "train/0")

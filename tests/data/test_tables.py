@@ -1,5 +1,9 @@
 import csv
 import io
+import json
+import os
+import re
+import zipfile
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -260,3 +264,41 @@ def test_a_workbook_may_not_unpack_beyond_its_limit(tmp_path, monkeypatch):
 def test_cells_round_trip_and_are_never_formulas(cell):
     assert from_text(as_text(cell)) == cell
     assert not as_text(cell).startswith(("=", "+", "-", "@"))
+
+
+def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "t.csv")
+    with pytest.raises(InputError, match="a pipe"):
+        read_table(tmp_path / "t.csv", [])
+
+
+def test_a_formula_without_a_result_is_found_under_prefixed_tags(tmp_path):
+    workbook(tmp_path, data=[["id", "label"], [1, "a"], [2, "b"]])
+    with zipfile.ZipFile(tmp_path / "t.xlsx") as old, zipfile.ZipFile(tmp_path / "x.xlsx", "w") as new:
+        for name in old.namelist():
+            xml = old.read(name)
+            if "worksheets/" in name:
+                xml = re.sub(rb'<c r="B3".*?</c>', b'<c r="B3"><f>A3+1</f></c>', xml)
+                xml = re.sub(rb"<(/?)(?=\w)", rb"<\1x:", xml).replace(b"xmlns=", b"xmlns:x=")
+            new.writestr(name, xml)
+    with pytest.raises(InputError, match="the formula in B3"):
+        read_table(tmp_path / "x.xlsx", [])
+
+
+def test_a_duration_beyond_any_calendar_is_refused(tmp_path):
+    def as_duration(book):
+        book["data"]["B2"].number_format = "[h]:mm:ss"
+
+    with pytest.raises(InputError, match="not a readable xlsx"):
+        workbook(tmp_path, as_duration, data=[["id", "label"], [1, 1e15]])
+
+
+def test_a_parquet_index_of_another_length_is_never_built(tmp_path):
+    note = json.dumps({"index_columns": [{"name": "id", "start": 0, "stop": 10**15, "step": 1}]})
+    pq.write_table(pa.table({"a": [5]}).replace_schema_metadata({"pandas": note}), tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet", []).header == ["a"]
+
+
+def test_a_parquet_column_of_bytes_is_named(tmp_path):
+    with pytest.raises(InputError, match="'image' holds bytes"):
+        parquet(tmp_path, image=[b"\x89PNG"])
