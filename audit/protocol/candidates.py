@@ -1,6 +1,5 @@
 """Checks each candidate's settings and its tuning against its model."""
 
-import json
 import re
 from typing import Any
 
@@ -15,7 +14,7 @@ from audit.protocol.schema import MOST_FITS, CandidateEntry, EnsembleEntry, File
 from audit.protocol.searching import grid_size, nested
 
 NAMED_WEIGHTS = ("pretrained", "random")
-_UNTRAINED: dict[str, type[BaseModel]] = {PREDICTIONS: FilesEntry, ENSEMBLE: EnsembleEntry}
+UNTRAINED: dict[str, type[BaseModel]] = {PREDICTIONS: FilesEntry, ENSEMBLE: EnsembleEntry}
 _COMMON = tuple(CandidateEntry.model_fields)
 
 
@@ -33,13 +32,13 @@ def model_settings(document: Document) -> dict[str, dict[str, Any]]:
 def _settings(document: Document, place: Place, model: str, stated: dict[str, Any]) -> dict[str, Any]:
     if is_own(model):
         return _own_settings(document, place, stated)
-    if model not in _UNTRAINED and model not in MODELS:
-        hint = suggestion(model, [*MODELS, *_UNTRAINED])
+    if model not in UNTRAINED and model not in MODELS:
+        hint = suggestion(model, [*MODELS, *UNTRAINED])
         if re.search(r"\.py\b|:", model):
             hint = "Your own model is written file.py:function."
         document.complain((*place, "model"), f"unknown model '{model}'. {hint}")
         return {}
-    schema = _UNTRAINED.get(model) or settings_class(model)
+    schema = UNTRAINED.get(model) or settings_class(model)
     valid = document.validate(schema, stated, place, f" for model '{model}'", _COMMON)
     settings = valid.model_dump() if valid else {}
     weights = settings.get("weights", "random")
@@ -53,10 +52,6 @@ def _settings(document: Document, place: Place, model: str, stated: dict[str, An
 
 
 def _own_settings(document: Document, place: Place, stated: dict[str, Any]) -> dict[str, Any]:
-    try:
-        json.dumps(stated, allow_nan=False)
-    except ValueError:
-        document.complain(place, "a setting is infinite or not a number, which the lock cannot hold.")
     of_loss, others = split_settings(stated)
     valid = document.validate(loss_settings(), of_loss, place)
     # Cross-entropy is left unsaid, since an estimator has no loss.
@@ -107,7 +102,7 @@ def check_tuning(document: Document, entry: ProtocolEntry) -> None:
 
 def _check_own_search(document: Document, place: Place, entry: CandidateEntry, over: dict[str, Any]) -> None:
     stated = entry.model_extra or {}
-    if entry.model in _UNTRAINED and (entry.tune or entry.training.model_fields_set):
+    if entry.model in UNTRAINED and (entry.tune or entry.training.model_fields_set):
         document.complain(
             place, f"model '{entry.model}' trains nothing, so it takes no `training` or `tune`."
         )

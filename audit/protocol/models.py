@@ -11,6 +11,8 @@ TRAINING_REVISION = 1
 """As a model's revision, for the recipe that `audit/training` carries out."""
 PREDICTIONS, ENSEMBLE = "predictions", "ensemble"
 """The models that are not trained here."""
+OWN = r"^.+\.[Pp][Yy]:\w+$"
+"""A user's model or loss, `file.py:function`. Editors get it too, and their patterns take no flags."""
 
 
 class Entry(NamedTuple):
@@ -48,8 +50,7 @@ MODELS = {
 
 
 def is_own(reference: str) -> bool:
-    """Whether a model or a loss is the user's, `file.py:function`."""
-    return re.fullmatch(r"(?i).+\.py:\w+", reference) is not None
+    return re.fullmatch(OWN, reference) is not None
 
 
 def settings_class(model: str) -> type[BaseModel]:

@@ -1,6 +1,7 @@
 """Reads a protocol file and checks all that can be checked without its manifests."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from audit.protocol.own import file_of, names_a_file, split_settings, texts
 from audit.protocol.resolved import Columns
 from audit.protocol.schema import ManifestEntry, ProtocolEntry
 
-_CHOICES = (
+ANY_CASE = (
     "model",
     "loss",
     "sampler",
@@ -29,6 +30,7 @@ _CHOICES = (
     "correction",
     "metric",
 )
+"""The keys whose values may be written in any case."""
 
 
 class Location(NamedTuple):
@@ -146,7 +148,7 @@ def read_protocol(path: Path) -> ProtocolFile:
 def _lower_choices(values: dict[str, Any]) -> None:
     """People write `loss: EDL` and `model: Full` as the paper does. A user's own settings stay as typed."""
     for key, value in values.items():
-        if isinstance(value, str) and key in _CHOICES and not is_own(value):
+        if isinstance(value, str) and key in ANY_CASE and not is_own(value):
             values[key] = value.lower()
     candidates = values.get("candidates")
     for inner in (values.get(key) for key in ("training", "seeds", "tune")):
@@ -188,6 +190,7 @@ def _check_roles(document: Document, entry: ProtocolEntry) -> None:
             choice == reference or (choice in candidates and candidates[choice].context) for choice in chosen
         ):
             document.complain(place, f"dataset '{name}' has no candidate to compare with the reference.")
+        _check_distinct(document, ("datasets", name, "probes"), [*dataset.probes, *dataset.external])
         taken = {*SPLITS, *entry.datasets}
         for key, noun in (("probes", "a probe"), ("external", "an external set")):
             for outsider in getattr(dataset, key):
@@ -201,7 +204,6 @@ def _check_roles(document: Document, entry: ProtocolEntry) -> None:
 def _check_distinct(document: Document, place: Place, names: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
-        if (other := seen.setdefault(name.casefold(), name)) != name:
-            document.complain(
-                (*place, name), f"'{name}' and '{other}' would share a folder on macOS and Windows."
-            )
+        if (other := seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)) != name:
+            message = f"'{name}' and '{other}' would share a folder on macOS or Windows. Rename one."
+            document.complain((*place, name), message)

@@ -60,6 +60,7 @@ class Columns(Strict):
 class Endpoint(Strict):
     """The tolerated loss on one metric, under the non-inferiority rule or the veto rule."""
 
+    model_config = ConfigDict(json_schema_extra={"minProperties": 1, "maxProperties": 1})
     margin: NonNegative | None = None
     veto: NonNegative | None = None
 

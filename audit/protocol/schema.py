@@ -2,12 +2,21 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    NonNegativeInt,
+    Tag,
+    WrapValidator,
+)
 
-from audit.protocol.document import EITHER
 from audit.protocol.resolved import (
     Calibration,
     Columns,
@@ -31,37 +40,47 @@ DEFAULT_ENDPOINTS = {
 }
 
 
+def is_reserved(name: str) -> bool:
+    """Whether Windows takes it for a device."""
+    return re.fullmatch(r"(?i)(con|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\..*)?", name) is not None
+
+
 def _folder_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_]([\w.+ -]{0,62}[\w+-])?", unicodedata.normalize("NFC", name)):
         raise ValueError(
             "a name becomes a folder, so it has at most 64 letters, digits, spaces or . _ + -, "
             "starts with a letter or digit, and does not end in a space or dot"
         )
+    if is_reserved(name):
+        raise ValueError("a name becomes a folder, and Windows reserves this one. Choose another")
     return name
 
 
-def _seed_list(seeds: Any) -> list[int]:
-    if type(seeds) is int and 1 <= seeds <= MOST_SEEDS:
-        return list(range(seeds))
-    if not (isinstance(seeds, list) and 1 <= len(seeds) <= MOST_SEEDS):
-        raise ValueError(f"give a number of seeds up to {MOST_SEEDS:,}, or a list of seeds")
-    if not all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds):
-        raise ValueError("a seed is a whole number, 0 or more")
-    if len(set(seeds)) < len(seeds):
-        raise ValueError("a seed is listed twice")
-    return sorted(seeds)
+def _seeds(fewest: int) -> Any:
+    """The type of a count or a list of seeds, which becomes a sorted list."""
+
+    def listed(seeds: Any) -> list[int]:
+        count = seeds if type(seeds) is int else len(seeds) if isinstance(seeds, list) else 0
+        if not fewest <= count <= MOST_SEEDS:
+            raise ValueError(f"give a number of seeds or a list: at least {fewest}, at most {MOST_SEEDS:,}")
+        if not isinstance(seeds, list):
+            return list(range(seeds))
+        if not all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds):
+            raise ValueError("a seed is a whole number, 0 or more")
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice")
+        return sorted(seeds)
+
+    as_count = Annotated[int, Field(ge=fewest, le=MOST_SEEDS)]
+    as_list = Annotated[set[NonNegativeInt], Field(min_length=fewest, max_length=MOST_SEEDS)]
+    return Annotated[list[int], BeforeValidator(listed, json_schema_input_type=as_count | as_list)]
 
 
-def _paired(seeds: list[int]) -> list[int]:
-    if len(seeds) < 2:
-        raise ValueError("an interval needs at least 2 seeds")
-    return seeds
-
-
-def _confidence(level: float) -> float:
-    if not 0.5 <= level < 1:
-        raise ValueError("give a share from 0.5 to below 1, such as 0.90")
-    return level
+def _confidence(level: Any, within_bounds: Callable[[Any], float]) -> float:
+    try:
+        return within_bounds(level)
+    except ValueError:
+        raise ValueError("give a share from 0.5 to below 1, such as 0.90") from None
 
 
 def _rising(looks: list[int]) -> list[int]:
@@ -81,20 +100,23 @@ def class_name(name: Any) -> Any:
 
 
 def _named(analyses: Any) -> Any:
-    return dict.fromkeys(map(str, analyses)) if isinstance(analyses, list) else analyses
+    if not isinstance(analyses, list):
+        return analyses
+    if not all(isinstance(name, str) for name in analyses):
+        raise ValueError("a list holds only names. With settings, write `name: {...}` without dashes")
+    return dict.fromkeys(analyses)
 
 
 def _mapping_or(plain: Any, mapping: Any) -> Any:
     """Either type, chosen by the value's form, so that only one of them complains."""
     return Annotated[
-        Annotated[plain, Tag(EITHER[False])] | Annotated[mapping, Tag(EITHER[True])],
-        Discriminator(lambda value: EITHER[isinstance(value, dict | Strict)]),
+        Annotated[plain, Tag("[plain]")] | Annotated[mapping, Tag("[mapping]")],
+        Discriminator(lambda value: "[mapping]" if isinstance(value, dict | Strict) else "[plain]"),
     ]
 
 
 ValMetric = Literal["macro_f1", "accuracy", "auroc", "nll", "ece", "brier", "aurc"]
 Name = Annotated[str, AfterValidator(_folder_name)]
-Seeds = Annotated[list[int], BeforeValidator(_seed_list)]
 
 
 class Looks(Strict):
@@ -103,10 +125,12 @@ class Looks(Strict):
 
 
 if TYPE_CHECKING:
+    Seeds = list[int]
     Design = list[int] | Looks
     Choices = list[Any] | Range
 else:
-    Design = _mapping_or(Annotated[Seeds, AfterValidator(_paired)], Looks)
+    Seeds = _seeds(1)
+    Design = _mapping_or(_seeds(2), Looks)
     Choices = _mapping_or(Annotated[list[Any], Field(min_length=1)], Range)
 
 
@@ -171,7 +195,7 @@ class ProtocolEntry(Strict):
     candidates: dict[Name, CandidateEntry] = Field(min_length=1)
     reference: str
     endpoints: dict[str, Endpoint] | None = Field(default=None, min_length=1)
-    confidence: Annotated[float, AfterValidator(_confidence)] = 0.90
+    confidence: Annotated[float, Field(ge=0.5, lt=1), WrapValidator(_confidence)] = 0.90
     interval: IntervalKind | None = None
     calibration: Calibration | None = None
     correction: Correction = "none"

@@ -136,7 +136,31 @@ def test_no_is_text_and_a_number_can_name_a_dataset(resolved):
         ("training: {epochs: 4}", "confidence: 90", r":6: .*such as 0.90"),
         ("    probes: {far: far.csv}", "endpoints: {ood_auroc: {veto: 0.1}}", r":5: .*needs a probe"),
         ("seeds: ", "seeds:\xa0", r"no-break"),
-        ("  Slim", "\tSlim", r":9: "),
+        ("  Slim", "\tSlim", r":9: .*not tabs"),
+        ("  Slim:", "  CON:", r":9: .*Windows reserves"),
+        ("  d:", "  nul.x:", r":3: .*Windows reserves"),
+        ("  d:", "  ../x:", r":3: .*a name becomes a folder"),
+        ("  Slim:", "  \xe9: {model: simple}\n  e\u0301:", r":10: .*would share a folder"),
+        ("far.csv}", "far.csv}\n    external: {Far: x.csv}", r"'Far' and 'far' would share"),
+        ("d.csv", '"d.csv', r":4: .*cut off"),
+        ("d.csv", r'"C:\Users\d.csv"', r":4: .*single quotes"),
+        ("d.csv", r'"D:\01\d.csv"', r":4: .*single quotes"),
+        ("d.csv", r'"D:\01.csv"', r":4: .*single quotes"),
+        ("simple, width: 256", "predictions, files: p_{seed}.csv", r":9: .*braces in quotes"),
+        ("simple, width: 256", "a.py:b, x: &x [*x]", r":9: .*inside itself"),
+        ("{epochs: 4}", "&t {<<: *t}", r":6: .*inside itself"),
+        ("simple, width: 256", "a.py:b, x: !env HOME", r":9: .*tag !env"),
+        ("simple, width: 256", "a.py:b, tune: {x: [.nan]}", r":9: .*not a number"),
+        (
+            "simple, width: 256",
+            "random_forest, max_features: x",
+            r"^.*:9: .*max_features should be .* or .*$",
+        ),
+        ("256", "!!bool x", r":9: .*no valid bool"),
+        ("reference: Full", "name: 2024-13-45", r":10: .*in quotes"),
+        ("reference: Full", "reference: 1", r":10: .*in quotes"),
+        ("{epochs: 4}", "", r":6: .*remove it"),
+        ("training: {epochs: 4}", "analyses: [{deferral: {}}]", r":6: .*without dashes"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(resolved, old, new, message):
@@ -163,12 +187,31 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}']
         "#" * 300_000,
         b"name: caf\xe9",
         "a: !!python/name:os.x",
+        bytes(range(256)),
+        "%YAML 1.3\n---\n" + VALID,
+        BOMB + "x: *a15\nx: 1",
+        f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 1000}]",
+        "".join(f"k{number}: 1\n" for number in range(500)),
     ],
-    ids=["empty", "list", "deep", "aliases", "circular", "large", "latin-1", "tagged"],
+    ids=lambda text: ascii(text[:12]),
 )
-def test_what_is_no_protocol_is_refused(resolved, text):
-    with pytest.raises(InputError, match=r"p\.yaml"):
+def test_what_is_no_protocol_is_refused_in_few_lines(resolved, text):
+    with pytest.raises(InputError, match=r"p\.yaml") as refusal:
         resolved(text)
+    assert len(str(refusal.value).splitlines()) <= 21
+
+
+def test_a_protocol_that_is_cut_off_anywhere_is_refused_with_a_line(resolved):
+    for length in range(len(VALID.strip())):
+        with pytest.raises(InputError, match=r"p\.yaml:\d+: "):
+            resolved(VALID[:length])
+
+
+def test_own_keys_outrank_merged_ones_and_the_first_merge_the_second(resolved):
+    merged = "  A: &a {model: simple, width: 64}\n  B: &b {model: full, loss: edl}\n"
+    merged += "  C: {width: 8, <<: [*a, *b]}\n"
+    candidate = resolved(VALID.replace("reference:", merged + "reference:")).candidates["C"]
+    assert (candidate.model, candidate.settings["width"], candidate.settings["loss"]) == ("simple", 8, "edl")
 
 
 def test_comments_order_roots_and_stated_defaults_are_not_changes(resolved):
