@@ -10,6 +10,7 @@ from typing import Any
 from audit.errors import InputError, LeakError
 
 _COMMANDS = (
+    "demo",
     "init",
     "split",
     "check",

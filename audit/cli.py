@@ -13,6 +13,7 @@ from audit.errors import InputError, LeakError, suggestion
 from audit.options import flag, option
 
 if TYPE_CHECKING:
+    from audit.commands.run import RunResult
     from audit.commands.split import SplitResult
     from audit.decision.results import Results
 
@@ -30,6 +31,16 @@ app = typer.Typer(
 
 
 @app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path("audit-demo"),
+    device: options.Device = "auto",
+    jobs: options.Jobs = None,
+) -> None:
+    """Audit six models on scikit-learn's digits, in a few minutes."""
+    _show_run(audit.demo(folder, device=device, jobs=jobs))
+
+
+@app.command()
 def init(
     data: options.Data,
     label: options.Label = None,
@@ -37,7 +48,7 @@ def init(
     id: options.Id = None,
     group: options.Group = None,
     group_regex: options.GroupRegex = None,
-    fractions: options.Fractions = "65,10,5,20",
+    fractions: options.Fractions = None,
     folds: options.Folds = None,
     seed: options.SplitSeed = 0,
     keep_splits: options.KeepSplits = False,
@@ -47,11 +58,20 @@ def init(
     classes: options.Classes = None,
 ) -> None:
     """Split the data, and write a protocol to start from."""
-    result = audit.init(**locals())
+    result = audit.init(**options.given(locals()))
+    print(result.found)
     _show_split(result.split)
     protocol = result.protocol.as_posix()
     print(f"Wrote {protocol}. Read it, see the time with `audit plan {protocol}`, and then:")
     print(f"  audit run {protocol}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a protocol, for editors."""
+    from audit.protocol.json_schema import schema_text
+
+    print(schema_text(), end="")
 
 
 @app.command()
@@ -63,7 +83,7 @@ def split(
     id: options.Id = None,
     group: options.Group = None,
     group_regex: options.GroupRegex = None,
-    fractions: options.Fractions = "65,10,5,20",
+    fractions: options.Fractions = None,
     folds: options.Folds = None,
     seed: options.SplitSeed = 0,
     probe: Annotated[bool, flag("--probe", "An out-of-distribution probe; needs no labels.")] = False,
@@ -75,7 +95,7 @@ def split(
     classes: options.Classes = None,
 ) -> None:
     """Freeze a stratified, grouped split as a manifest."""
-    _show_split(audit.split(**locals()))
+    _show_split(audit.split(**options.given(locals())))
 
 
 @app.command()
@@ -162,18 +182,7 @@ def run(
         protocol, out=out, roots=options.roots(root), device=device, jobs=jobs, pilot=pilot, amend=amend,
         shard=shard, ray=ray,
     )  # fmt: skip
-    if result.pilot is not None:
-        from audit.report.pilot import pilot_table
-
-        print(pilot_table(result.pilot))
-    if result.results:
-        _show(result.results)
-    if result.failures:
-        print(
-            f"Trials or analyses that failed: {len(result.failures)}. Repeat the command to try them again.",
-            file=sys.stderr,
-        )
-        raise typer.Exit(TRIALS_FAILED)
+    _show_run(result)
 
 
 @app.command()
@@ -235,15 +244,9 @@ def explain(
 ) -> None:
     """Evidence maps of images, or feature contributions of rows."""
     audit.explain(
-        folder,
-        *inputs,
-        candidate=candidate,
-        output=output,
-        target=target,
-        dataset=dataset,
-        seed=seed,
+        folder, *inputs, candidate=candidate, output=output, target=target, dataset=dataset, seed=seed,
         device=device,
-    )
+    )  # fmt: skip
     print(f"Wrote the explanations to {output}. They show patients' data.")
 
 
@@ -262,6 +265,21 @@ def _show_split(result: "SplitResult") -> None:
     print(f"Froze {len(manifest.rows):,} rows in {manifest.path}. Commit it with {sidecar}.")
 
 
+def _show_run(result: "RunResult") -> None:
+    if result.pilot is not None:
+        from audit.report.pilot import pilot_table
+
+        print(pilot_table(result.pilot))
+    if result.results:
+        _show(result.results)
+    if result.failures:
+        print(
+            f"Trials or analyses that failed: {len(result.failures)}. Repeat the command to try them again.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(TRIALS_FAILED)
+
+
 def _show(results: "Results") -> None:
     from rich.console import Console
 
@@ -271,10 +289,11 @@ def _show(results: "Results") -> None:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a class's name may not fit the terminal's encoding
+    # `python -m audit` puts the working folder first, where a user's `candidates` would hide ours.
+    if Path(sys.path[0]) == Path.cwd() != Path(audit.__path__[0]).parent:
+        del sys.path[0]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="audit")
     except (InputError, LeakError) as error:

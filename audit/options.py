@@ -45,13 +45,20 @@ Data = Annotated[
         metavar="DATA", help="Class folders, a table of images or features, an .npz, or sklearn:digits."
     ),
 ]
-Fractions = Annotated[str, option("A,B,C,D", "Shares of train, val, cal and test.")]
+Fractions = Annotated[
+    str | None, option("A,B,C,D", "Shares of train, val, cal and test.  [default: 65,10,5,20]")
+]
 Folds = Annotated[int | None, option("K", "Cross-validation: each row is test in one of K folds.")]
 SplitSeed = Annotated[int, option("N", "Seed of the split.")]
 KeepSplits = Annotated[bool, flag("--keep-splits", "Keep the data's own train, val and test.")]
 DropLeaks = Annotated[bool, flag("--drop-leaks", "With --keep-splits: leave out what leaks.")]
 Private = Annotated[bool, flag("--private", "Keep file names out of the manifest.")]
 Classes = Annotated[str | None, option("A,B,...", "Keep only these classes.")]
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """The rest are left to the command's own defaults."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def spreads(pairs: list[str] | None) -> dict[str, float]:

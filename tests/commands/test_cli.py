@@ -11,7 +11,9 @@ def imported(project, *arguments):
     return set(re.findall(r"^import time:.*\| +(\w+)", output, re.MULTILINE))
 
 
-@pytest.mark.parametrize("arguments", [["decide"], ["decide", "p.yaml"], ["check", "."], ["check", "p.yaml"]])
+@pytest.mark.parametrize(
+    "arguments", [["decide"], ["decide", "p.yaml"], ["check", "."], ["check", "p.yaml"], ["schema"]]
+)
 def test_judging_and_checking_never_import_torch(finished, arguments):
     modules = imported(finished, *arguments)
     assert "numpy" in modules
