@@ -32,7 +32,8 @@ def demo(folder: str | Path = "audit-demo", **options: Any) -> RunResult:
             split(DATA, path, **how)
     if not protocol.exists():
         write_file(protocol, text)
-    return run(protocol, **{"out": Path(folder, "reports", "demo")} | options)
+    options.setdefault("out", Path(folder, "reports", "demo"))
+    return run(protocol, **options)
 
 
 def _was_made(path: Path, how: dict[str, Any]) -> bool:

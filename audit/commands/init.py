@@ -88,7 +88,7 @@ def _split(data: str, manifest: Path, small_table: bool, options: dict[str, Any]
     if not small_table or chosen:
         return split(data, manifest, **options)
     with suppress(InputError):  # any other fault than too few groups is raised again below
-        return split(data, manifest, **options | {"folds": FOLDS})
+        return _split(data, manifest, small_table, options | {"folds": FOLDS})
     result = split(data, manifest, **options)
     result.notes.append(f"Some class has too few rows or groups for {FOLDS} folds, so there is one split.")
     return result

@@ -57,8 +57,9 @@ def json_schema() -> Schema:
     """In draft 7, which editors know best."""
     models = {name: settings_class(name) for name in MODELS} | UNTRAINED
     analyses = {name: analysis(name).Settings for name in ANALYSES}
+    every: list[type[BaseModel]] = [ProtocolEntry, *models.values(), *analyses.values()]
     references, generated = models_json_schema(
-        [(each, "validation") for each in (ProtocolEntry, *models.values(), *analyses.values())],
+        [(each, "validation") for each in every],
         ref_template="#/definitions/{model}",
         schema_generator=_AsWritten,
     )
@@ -81,7 +82,7 @@ def json_schema() -> Schema:
     over |= _only(dict.fromkeys(Training.model_fields, over["additionalProperties"]))
 
     candidate = definitions["CandidateEntry"]
-    common = {key: {} for key in candidate["properties"]}
+    common: Schema = {key: {} for key in candidate["properties"]}
     candidate["properties"]["model"] = _choice(models, own=True)
     candidate["allOf"] = [
         *(_if_model(_pattern([name]), _settings(each, taken(each), common)) for name, each in models.items()),

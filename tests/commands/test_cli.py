@@ -11,12 +11,16 @@ def imported(project, *arguments):
     return set(re.findall(r"^import time:.*\| +(\w+)", output, re.MULTILINE))
 
 
-@pytest.mark.parametrize(
-    "arguments", [["decide"], ["decide", "p.yaml"], ["check", "."], ["check", "p.yaml"], ["schema"]]
-)
+@pytest.mark.parametrize("arguments", [["decide"], ["decide", "p.yaml"], ["check", "."], ["check", "p.yaml"]])
 def test_judging_and_checking_never_import_torch(finished, arguments):
     modules = imported(finished, *arguments)
     assert "numpy" in modules
+    assert "torch" not in modules
+
+
+def test_the_schema_needs_no_torch(template):
+    modules = imported(template, "schema")
+    assert "pydantic" in modules
     assert "torch" not in modules
 
 
