@@ -30,7 +30,9 @@ def main():
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "large.csv")
-        write_manifest(path, rows.sort_values("id"), "images", "folder", "absent", {"group_regex": r"(P\d+)"})
+        write_manifest(
+            path, rows.sort_values("id"), "images", "folder", "absent", {"group_regex": r"(P\d+)"}, []
+        )
         for case in ("with its sidecar", "without"):
             start = time.perf_counter()
             subprocess.run([sys.executable, "-m", "audit", "check", path], check=True, capture_output=True)

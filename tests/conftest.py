@@ -1,14 +1,17 @@
 """What holds for every test, untrained models, and results folders made without training."""
 
+import io
 import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from audit.atomic import write_file
 from audit.decision.results import judge
 from audit.protocol.models import settings_class
 from audit.protocol.resolved import Candidate, Dataset, Endpoint, Protocol, Training
+from audit.report import files as report_files
 from audit.store.lock import amended_lock, new_lock, write_lock
 from audit.store.trials import Outcome, Predictions, trial_keys, write_trial
 
@@ -21,6 +24,23 @@ def _cache_in_temporary_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUDIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_drawing():
+    """An audit's own figures take seconds, so they are drawn only for a test that asks for `figures`."""
+    real, blank = report_files.save, io.BytesIO()
+    Image.new("L", (1, 1)).save(blank, "png", dpi=(100, 100))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            report_files, "save", lambda at, name, *_: write_file(at / f"{name}.png", blank.getvalue())
+        )
+        yield real
+
+
+@pytest.fixture
+def figures(real_drawing, monkeypatch):
+    monkeypatch.setattr(report_files, "save", real_drawing)
 
 
 @pytest.hookimpl(trylast=True)  # after -k and -m have deselected

@@ -1,6 +1,7 @@
 """The wheel, as a user gets it: outside the checkout, and among files that share our import names."""
 
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -71,4 +72,11 @@ def test_init_and_run_reach_a_report_with_no_file_edited(scripts, work):
     said = call(scripts / "audit", "init", "clinic.csv", "--fractions", "60,0,15,25", cwd=work)
     program, *arguments = said.splitlines()[-1].split()
     assert "Logistic" in call(scripts / program, *arguments, cwd=work)
-    assert "Logistic" in (work / "reports" / "clinic" / "report.md").read_text(encoding="utf-8")
+    folder = work / "reports" / "clinic"
+    page, private = (
+        path.read_text("utf-8") for path in (folder / "report.html", folder / "private/report.html")
+    )
+    assert "Logistic" in page and "figures/forest-clinic" in page and "figures/splits-clinic" in page
+    # The beeswarm has a dot for each patient.
+    (beeswarm,) = re.findall('src="([^"]+)"', private)
+    assert beeswarm not in page

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from audit.analyses.drawing import colour, panels, short
+from audit.analyses.drawing import Colours, colour, panels, short
 from audit.analyses.levels import is_coded
 from audit.analyses.stored import Computed
 from audit.errors import InputError
@@ -83,7 +83,7 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     ]
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for dataset, own in _strongest(table).groupby("dataset", sort=False):
         figure, (ax,) = panels(1, f"{dataset}: association with the label", size=(6, 1.1 + 0.2 * len(own)))
         for index, (measure, name) in enumerate(NAMES.items()):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from audit.analyses.drawing import MARKERS, colour, panels, short, spread_out
+from audit.analyses.drawing import MARKERS, Colours, panels, short, spread_out
 from audit.analyses.networks import networks, require_networks
 from audit.analyses.stored import Computed, Stored
 from audit.protocol.resolved import Strict
@@ -92,22 +92,22 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     return text, spread_out(titled, ["dataset", "candidate"], "measure", pd.Series(cells, rows.index, str))
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for dataset, rows in table.groupby("dataset", sort=False):
         title = f"{dataset}: means over trials and their range, dotted once some have stopped"
         figure, axes = panels(3, title, size=(3.6, 3.4))
         for index, (name, own) in enumerate(rows.groupby("candidate", sort=False)):
             part = dict(iter(own.groupby("measure")))
-            style = {"color": colour(index), "marker": MARKERS[index % len(MARKERS)], "markersize": 3}
+            style = {"color": colours[str(name)], "marker": MARKERS[index % len(MARKERS)], "markersize": 3}
             for ax, measure in zip(axes, CURVES, strict=False):
                 curve = part[measure]
                 whole = curve[curve["trials"] == curve["trials"].max()]
-                ax.plot(curve["epoch"], curve["value"], ":", color=colour(index))
+                ax.plot(curve["epoch"], curve["value"], ":", color=colours[str(name)])
                 ax.plot(whole["epoch"], whole["value"], label=short([name])[0], **style)
                 band = curve["epoch"], curve["lowest"], curve["highest"]
-                ax.fill_between(*band, color=colour(index), alpha=0.1, linewidth=0)
+                ax.fill_between(*band, color=colours[str(name)], alpha=0.1, linewidth=0)
             size, best = part["params"]["value"] / 1e6, part["best_score"]
-            axes[2].vlines(size, best["lowest"], best["highest"], colour(index), alpha=0.5)
+            axes[2].vlines(size, best["lowest"], best["highest"], colours[str(name)], alpha=0.5)
             axes[2].plot(size, best["value"], **style | {"markersize": 6})
         for ax, label in zip(axes, CURVES.values(), strict=False):
             ax.set(xlabel="Epoch", ylabel=label)

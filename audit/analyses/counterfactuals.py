@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field
 from scipy.special import rel_entr
 
-from audit.analyses.drawing import colour, panels, short, spread_out
+from audit.analyses.drawing import Colours, colour, panels, short, spread_out
 from audit.analyses.stored import Computed
 from audit.decision.design import Holdout
 from audit.decision.evidence import temperature_of
@@ -175,7 +175,7 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     return text, spread_out(means, index, "measure", means["value"].map("{:.4f}".format))
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for (dataset, candidate), own in table.groupby(["dataset", "candidate"], sort=False):
         test, variants = own[own["set"] == "test"], list(own["variant"].unique())
         gates, loads = (own[own["measure"].str.startswith(name)] for name in ("gate_q", "expert_load"))
@@ -194,7 +194,7 @@ def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
                 rows["value"],
                 rows["variant"].map(variants.index),
                 "o",
-                color=colour(0),
+                color=colours[str(candidate)],
                 alpha=0.6,
                 markersize=4,
             )

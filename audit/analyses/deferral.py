@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from audit.analyses.drawing import colour, panels, short, spread_out, with_interval
+from audit.analyses.drawing import Colours, colour, panels, short, spread_out, with_interval
 from audit.analyses.stored import Computed, Stored, Tested
 from audit.protocol.resolved import NonNegative, Strict
 from audit.stats.softmax import FloatArray, Softmax
@@ -188,7 +188,7 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     )
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for (dataset, candidate), own in table.groupby(["dataset", "candidate"], sort=False):
         part = dict(iter(own.groupby("part")))
         threshold, classes = part["metrics"]["threshold"].iloc[0], part["confusion"]["class"].nunique()

@@ -3,16 +3,23 @@
 import io
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from audit.atomic import write_file
+from audit.protocol.resolved import Protocol
 
-# Okabe and Ito's, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+# Okabe and Ito's, then some of Paul Tol's. Colour-blind readers can tell apart each six in a row, not all.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#332288", "#CC6677", "#117733", "#DDCC77", "#882255", "#44AA99"),
+    *("#004488", "#997700", "#6699CC", "#994455", "#EECC66", "#EE99AA"),
+    *("#AA4499", "#999933", "#88CCEE", "#CC3311", "#777777", "#225555"),
+)
+TOGETHER = 6
 MARKERS = "osD^vP"
 STYLE: Any = {
     "text.parse_math": False,  # a column may be called `cost in $`
@@ -21,27 +28,38 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "savefig.dpi": 130,
+    "figure.dpi": 130,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
+_METADATA = {"png": {"Software": None}, "pdf": {"Creator": None, "Producer": None, "CreationDate": None}}
+FORMATS = tuple(_METADATA)
+
+Colours = Mapping[str, str]
+"""By candidate."""
 
 
 def panels(
     count: int, title: str, across: int = 3, size: tuple[float, float] = (3.4, 2.7), **options: Any
 ) -> tuple[Any, list[Any]]:
     """A figure, and its axes row by row."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     across = min(across, count)
     down = math.ceil(count / across)
     figure = Figure((max(size[0] * across, 5), size[1] * down + 0.4), layout="constrained")
+    FigureCanvasAgg(figure)  # which keeps the sizes of texts that it has measured
     axes = list(figure.subplots(down, across, squeeze=False, **options).flat)
     for spare in axes[count:]:
         spare.remove()
-    figure.suptitle(title, wrap=True)
+    if title:
+        figure.suptitle(title, wrap=True)
     return figure, axes[:count]
 
 
-def save(folder: Path, name: str, figures: Iterable[tuple[str, Any]]) -> None:
+def save(
+    folder: Path, name: str, figures: Iterable[tuple[str, Any]], formats: Sequence[str] = ("png",)
+) -> None:
     """As `<name>-<subject>.png`, or `<name>.png`. `figures` must draw them only as it is asked for them."""
     import matplotlib
 
@@ -52,17 +70,28 @@ def save(folder: Path, name: str, figures: Iterable[tuple[str, Any]]) -> None:
                 if axis.get_scale() == "log" and axis.isDefault_majfmt:  # whose labels would be math
                     axis.set_major_formatter("{x:g}")
                     axis.set_minor_formatter("")
-            content = io.BytesIO()
-            figure.savefig(content, format="png", metadata={"Software": None})
-            write_file(folder / f"{name}{subject and '-'}{subject.replace(':', '-')}.png", content.getvalue())
+            # Laying out takes longer than drawing, and would be repeated for each format.
+            figure.get_layout_engine().execute(figure)
+            figure.set_layout_engine(None)
+            stem = f"{name}{subject and '-'}{subject.replace(':', '-')}"
+            for kind in formats:
+                figure.savefig(content := io.BytesIO(), format=kind, dpi=figure.dpi, metadata=_METADATA[kind])
+                write_file(folder / f"{stem}.{kind}", content.getvalue())
 
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def candidate_colours(protocol: Protocol) -> Colours:
+    others = (name for name in protocol.candidates if name != protocol.reference)
+    return {protocol.reference: "#000000"} | {name: colour(index) for index, name in enumerate(others)}
+
+
 def short(names: Iterable[Any], letters: int = 28) -> list[str]:
-    return [name if len(name) <= letters else f"{name[: letters - 1]}…" for name in map(str, names)]
+    """Without the middle, since names that are alike differ at either end."""
+    start, end = letters // 2, (letters - 1) // 2
+    return [name if len(name) <= letters else f"{name[:start]}…{name[-end:]}" for name in map(str, names)]
 
 
 def with_interval(rows: pd.DataFrame) -> "pd.Series[str]":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit.analyses.drawing import colour, panels, short
+from audit.analyses.drawing import Colours, colour, panels, short
 from audit.stats.belief import Maps, dirichlet_weights
 
 MOST_MEMBERS = 9
@@ -58,15 +58,16 @@ def draw_private(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
         yield "-".join(map(str, names)), draw_layers(layers)
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for (dataset, candidate), own in table.groupby(["dataset", "candidate"], sort=False):
         by_measure = dict(iter(own.groupby("measure")))
         scores = [name for name in ("deletion", "insertion", "agreement", "in_mask") if name in by_measure]
         figure, axes = panels(4 + len(scores), f"{dataset}: evidence of {candidate}", 4)
-        _draw_weights(axes[0], axes[1], by_measure["weight"], by_measure["count"])
-        for index, (name, rows) in enumerate(by_measure["mean_mass"].groupby("map", sort=False)):
-            axes[2].semilogx(rows["at"], rows["value"], color=colour(index), label=short([name], 16)[0])
-            axes[2].plot(rows["at"].median(), rows["value"].median(), "o", color=colour(index))
+        shades = {name: colours.get(name, colour(at)) for at, name in enumerate(by_measure["weight"]["map"])}
+        _draw_weights(axes[0], axes[1], by_measure["weight"], by_measure["count"], list(shades.values()))
+        for name, rows in by_measure["mean_mass"].groupby("map", sort=False):
+            axes[2].semilogx(rows["at"], rows["value"], color=shades[name], label=short([name], 16)[0])
+            axes[2].plot(rows["at"].median(), rows["value"].median(), "o", color=shades[name])
         axes[2].set(xlabel="λ (a dot is the one used)", ylabel="Mean |tanh(λφ)|", ylim=(0, 1))
         for index, name in enumerate(Maps._fields):
             rows = by_measure[f"density:{name}"]
@@ -94,10 +95,12 @@ def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
         yield f"{dataset}-{candidate}", figure
 
 
-def _draw_weights(bars: Any, lines: Any, weights: pd.DataFrame, counts: pd.DataFrame) -> None:
+def _draw_weights(
+    bars: Any, lines: Any, weights: pd.DataFrame, counts: pd.DataFrame, shades: list[str]
+) -> None:
     places, temperatures = range(len(weights)), np.logspace(-1, 3, 40)
     bars.bar_label(
-        bars.barh(places, weights["value"], color=[colour(place) for place in places]),
+        bars.barh(places, weights["value"], color=shades),
         fmt="{:.2f}",
         padding=2,
     )
@@ -110,5 +113,5 @@ def _draw_weights(bars: Any, lines: Any, weights: pd.DataFrame, counts: pd.DataF
     )
     means = np.array([dirichlet_weights(counts["value"].to_numpy(), each) for each in temperatures])
     for place in places:
-        lines.semilogx(temperatures, means[:, place], color=colour(place))
+        lines.semilogx(temperatures, means[:, place], color=shades[place])
     lines.set(xlabel="Temperature T", ylabel="Mean weight")

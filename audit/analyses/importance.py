@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from audit.analyses.drawing import MARKERS, colour, panels, short, spread_out
+from audit.analyses.drawing import MARKERS, Colours, colour, panels, short, spread_out
 from audit.analyses.stored import Computed
 from audit.errors import InputError
 from audit.protocol.resolved import Strict
@@ -145,7 +145,7 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     return text, wide
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for dataset, rows in table.groupby("dataset", sort=False):
         by_candidate, count = rows.groupby("candidate", sort=False), min(SHOWN, rows["feature"].nunique())
         title = f"{dataset}: importance as a share of the largest, mean over seeds"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from audit.analyses.drawing import MARKERS, colour, panels, short, spread_out
+from audit.analyses.drawing import MARKERS, Colours, panels, short, spread_out
 from audit.analyses.networks import networks, require_networks
 from audit.analyses.stored import Computed
 from audit.protocol.resolved import Strict
@@ -85,7 +85,7 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     )
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for dataset, rows in table.groupby("dataset", sort=False):
         sigmas, names = np.sort(rows["sigma"].unique()), list(rows["candidate"].unique())
         measures = [measure for measure in PANELS if (rows["measure"] == measure).any()]
@@ -96,7 +96,7 @@ def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
         for ax, measure in zip(axes, measures, strict=False):
             for index, name in enumerate(names):
                 if (name, measure) in curves:
-                    _curve(ax, curves[name, measure], sigmas, colour(index), index, short([name])[0])
+                    _curve(ax, curves[name, measure], sigmas, colours[name], index, short([name])[0])
             ax.set(title=PANELS[measure])
         for ax, name in zip(axes[len(measures) :], fusing, strict=True):
             for index, (measure, label) in enumerate(OF_VIEWS.items()):

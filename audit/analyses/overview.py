@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from audit.analyses.drawing import colour, panels, short, spread_out
+from audit.analyses.drawing import Colours, colour, panels, short, spread_out
 from audit.analyses.levels import FEWEST_ROWS, is_coded, named_levels
 from audit.analyses.stored import Computed
 from audit.data.manifest import SPLITS
@@ -72,7 +72,7 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     return text, spread_out(counts, ["dataset", "class"], "level", counts["value"].map("{:,.0f}".format))
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for dataset, own in table.groupby("dataset", sort=False):
         counts = own[own["measure"] == "rows"].groupby("class", sort=False)["value"].sum()
         missing = own[own["measure"] == "missing"].set_index("feature")["value"]

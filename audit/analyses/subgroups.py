@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from audit.analyses.drawing import MARKERS, colour, panels, short, spread_out, with_interval
+from audit.analyses.drawing import MARKERS, Colours, panels, short, spread_out, with_interval
 from audit.analyses.levels import FEWEST_ROWS, MISSING, OTHER, is_coded, named_levels, thirds
 from audit.analyses.stored import Computed, Tested
 from audit.decision.design import Holdout, holdouts
@@ -140,7 +140,7 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     )
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for dataset, own in table[table["group"] != DISPARITY].groupby("dataset", sort=False):
         groups = own.drop_duplicates(["column", "group"])
         places = {key: place for place, key in enumerate(zip(groups["column"], groups["group"], strict=True))}
@@ -152,8 +152,8 @@ def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
                 rows = own[(own["measure"] == measure) & (own["candidate"] == name)]
                 y = np.array([places[key] for key in zip(rows["column"], rows["group"], strict=True)])
                 y = y + ((index + 0.5) / len(candidates) - 0.5) * 0.75
-                ax.hlines(y, rows["lower"], rows["upper"], colour(index), linewidth=1)
-                ax.plot(rows["value"], y, MARKERS[index % len(MARKERS)], color=colour(index), markersize=3.5)
+                ax.hlines(y, rows["lower"], rows["upper"], colours[name], linewidth=1)
+                ax.plot(rows["value"], y, MARKERS[index % len(MARKERS)], color=colours[name], markersize=3.5)
             for place in np.flatnonzero(groups["column"].to_numpy()[1:] != groups["column"].to_numpy()[:-1]):
                 ax.axhline(place + 0.5, color="0.8", linewidth=0.8)
             ax.set_title(measure)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from audit.analyses.drawing import colour, panels, short, spread_out
+from audit.analyses.drawing import Colours, panels, short, spread_out
 from audit.analyses.stored import Computed
 from audit.data.groups import group_key
 from audit.decision.evidence import temperature_of
@@ -142,7 +142,7 @@ def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     return text, spread_out(found, index, "measure", cells)
 
 
-def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for (dataset, target), own in table.groupby(["dataset", "target"], sort=False):
         names = list(own["candidate"].unique())
         title = f"From {dataset} to {target} ({own['rows'].iloc[0]:,} rows). Each mark is a checkpoint"
@@ -150,7 +150,7 @@ def draw(table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
         for ax, measure in zip(axes, MEASURES, strict=True):
             rows = own[own["measure"] == measure]
             places = rows["candidate"].map(names.index)
-            ax.scatter(rows["value"], places, 16, [colour(place) for place in places], alpha=0.7)
+            ax.scatter(rows["value"], places, 16, rows["candidate"].map(colours), alpha=0.7)
             ax.set(
                 title=measure,
                 yticks=range(len(names)),

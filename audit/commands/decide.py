@@ -12,7 +12,8 @@ from audit.errors import InputError, suggestion
 from audit.protocol.reading import Location, is_protocol, read_protocol
 from audit.protocol.resolved import Protocol
 from audit.protocol.resolving import resolve, stated_candidate
-from audit.report.files import drift, write_report
+from audit.report.drift import drift
+from audit.report.files import write_report
 from audit.store.changes import refusal, require_unchanged
 from audit.store.lock import LOCK_NAME, read_lock
 

@@ -24,6 +24,8 @@ from audit.running.pool import Pool, require_jobs
 from audit.running.preparing import claim, open_audit
 from audit.running.rounds import Rounds
 from audit.running.scheduling import share
+from audit.running.splits import composition
+from audit.store.splits import write_splits
 from audit.store.trials import TrialKey
 
 
@@ -77,6 +79,9 @@ def run(
             rounds.finish(share(audit, index, shares))
             failures: dict[TrialKey | str, TrialError] = dict(rounds.failures.items())
             if not (pilot or shard):
+                write_splits(
+                    audit.folder, {name: composition(data.own) for name, data in audit.inputs.items()}
+                )
                 write_backgrounds(audit.folder, audit.lock, audit.inputs)
                 write_places(audit.folder, audit.lock, audit.rehearsals.files)
                 failures.update(carry_out(audit, pool, device, jobs, rounds.say).items())

@@ -73,7 +73,8 @@ def split(
     source, (rows, pairs) = found.source, found.tied()
     private = (private or found.has_dicom) and source.layout in ("folder", "listing")
     notes = [*source.notes, *remarks.on_images(found), *_on_groups(found, probe or external)]
-    warnings = [] if probe else _warnings(found, rows)
+    guessable = [] if probe else shortcuts(found, rows)
+    warnings = [] if probe else _warnings(found, rows, guessable)
     surveyed = rows
     rows = rows.assign(frozen_id=content_ids(rows["sha256"]) if private else rows["id"])
 
@@ -121,7 +122,7 @@ def split(
     options |= {} if probe or external else {"fractions": shares.tolist(), "seed": int(seed)}
     options |= {"copies": copies.VERSION * near_copies} if source.kind == "images" else {}
     manifest = write_manifest(
-        output, rows, source.kind, source.layout, _origin(data, source, output), options
+        output, rows, source.kind, source.layout, _origin(data, source, output), options, guessable
     )
     counts = pd.crosstab(manifest.rows["label"], manifest.splits().rename("split"))
     counts = counts[[name for name in (*SPLITS, PROBE) if name in counts]]
@@ -206,8 +207,8 @@ def _on_groups(found: Survey, unsplit: bool) -> list[str]:
     ]
 
 
-def _warnings(found: Survey, rows: pd.DataFrame) -> list[str]:
-    warnings = [*remarks.conflicting_labels(found, rows), *shortcuts(found, rows)]
+def _warnings(found: Survey, rows: pd.DataFrame, guessable: list[str]) -> list[str]:
+    warnings = [*remarks.conflicting_labels(found, rows), *guessable]
     if suggestion := remarks.suggested_groups(found):
         fix = f"If so, this split leaks. Split again with --group-regex {shlex.quote(suggestion.regex)}"
         return [*warnings, f"{suggestion}. {fix}"]

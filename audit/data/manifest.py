@@ -38,6 +38,8 @@ class Sidecar:
     options: dict[str, Any]
     classes: list[str]
     digest: str
+    shortcuts: list[str]
+    """The warnings of `split` that labels can be guessed, for the report."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,9 +184,10 @@ def _read_sidecar(manifest: Path) -> Sidecar | None:
                 f"{path}: manifest format {version} is newer than {FORMAT}, which this version reads. "
                 "Upgrade seed-audit."
             )
+        record.setdefault("shortcuts", [])
         sidecar = Sidecar(**{name: record[name] for name in Sidecar.__annotations__})
         named = [sidecar.options.get(name) or "" for name in ("path", "label", "id", "group", "group_regex")]
-        texts = [sidecar.source, *named, *(sidecar.options.get("classes") or [])]
+        texts = [sidecar.source, *named, *sidecar.shortcuts, *(sidecar.options.get("classes") or [])]
         known = sidecar.kind in get_args(Kind) and sidecar.layout in get_args(Layout)
         if known and all(isinstance(text, str) and "\0" not in text for text in texts):
             return sidecar

@@ -17,6 +17,7 @@ from audit.decision.design import compared, holdouts
 from audit.decision.evidence import Evidence, score_trials
 from audit.decision.labels import Finding, verdict
 from audit.decision.notes import notes
+from audit.decision.scores import Scores
 from audit.decision.sentences import sentence
 from audit.decision.sequence import called_for
 from audit.protocol.resolved import Protocol
@@ -68,6 +69,8 @@ class Results:
     """The models that the training recipe applied to."""
     tuned: list[tuning.Choice]
     differing_training: dict[str, dict[str, list[Any]]]
+    trials: dict[TrialKey, Scores]
+    """Those that could be scored, under the name of each test set."""
 
 
 def judge(folder: Path) -> Results:
@@ -94,6 +97,7 @@ def judge(folder: Path) -> Results:
         networks=tuning.networks(evidence),
         tuned=tuning.choices(protocol, evidence),
         differing_training=tuning.differing_training(protocol, evidence),
+        trials=evidence.scores,
     )
 
 

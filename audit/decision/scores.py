@@ -20,6 +20,7 @@ from audit.stats.catalogue import (
     is_per_probe,
     uncertainty_metrics,
 )
+from audit.stats.curves import Curves
 from audit.stats.influence import Influence
 from audit.stats.per_class import class_scores
 from audit.stats.softmax import FloatArray, IntArray, Softmax
@@ -52,6 +53,7 @@ class Scores:
     """Columns of shape (classes,)."""
     influences: dict[str, dict[str, Influence]]
     """By endpoint that is defined, and by each split or probe that it depends on."""
+    curves: Curves
 
 
 def val_scores(predictions: Predictions, classes: int) -> dict[str, float]:
@@ -126,9 +128,8 @@ def score(
         if not support
     }
     defined = (name for name in dataset.endpoints if np.isfinite(values.get(name, np.nan)))
-    return Scores(
-        record, values, per_class, {name: influences(name) for name in defined if name not in absent}
-    )
+    by_endpoint = {name: influences(name) for name in defined if name not in absent}
+    return Scores(record, values, per_class, by_endpoint, Curves.of(labels, tests, probes[""]))
 
 
 def _own_uncertainties(predictions: Mapping[str, Predictions], splits: list[str]) -> dict[str, FloatArray]:

@@ -1,5 +1,6 @@
 """A manifest, with all that this machine can add to it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 from audit.data.copies import Thumbnail
 from audit.data.features import Features
 from audit.data.images import UnreadableImage
-from audit.data.locating import data_root, find, find_features, is_unchanged
+from audit.data.locating import data_root, find, is_unchanged, read_again
 from audit.data.manifest import Manifest
 from audit.data.samples import Sample
 from audit.data.tables import examples
@@ -70,6 +71,9 @@ def gather(manifest: Manifest, given_root: Path | None, result: CheckResult, wit
     elif samples := find(manifest, root):
         evidence.samples, evidence.located = samples, True
         _check_files(evidence, pd.Series([sample.sha256 for sample in samples]), result)
+        if manifest.layout == "listing":
+            with suppress(InputError):  # the images may have been copied without their listing
+                _check_labels(evidence, read_again(manifest, root).rows, result)
     else:
         what = "changed, missing or identical" if (frozen == "").any() else "changed or missing"
         result.unchecked.append(
@@ -99,12 +103,25 @@ def _check_files(evidence: Evidence, now: "pd.Series[str]", result: CheckResult)
 
 
 def _check_table(evidence: Evidence, result: CheckResult) -> None:
-    features = find_features(evidence.manifest, evidence.root)
-    if features is None:
+    if not Path(evidence.root).is_file():
         result.unchecked.append(f"{evidence.path}: changes could not be checked without {evidence.root}.")
         return
-    if is_unchanged(evidence.manifest, features):
-        evidence.features = features
+    source = read_again(evidence.manifest, evidence.root)
+    if source.features is not None and is_unchanged(evidence.manifest, source.features):
+        evidence.features = source.features
+        _check_labels(evidence, source.rows, result)
     else:
         message = f"the rows or features of {evidence.root} changed since the manifest was frozen."
         result.findings.append(Finding("changed", evidence.path, message))
+
+
+def _check_labels(evidence: Evidence, rows: pd.DataFrame, result: CheckResult) -> None:
+    """An audit uses the frozen labels, and so would pass over a correction in the table."""
+    frozen = evidence.manifest.rows["label"]
+    now = evidence.names.map(rows.drop_duplicates("id").set_index("id")["label"])
+    if ids := evidence.ids[(frozen != "") & now.notna() & (now != frozen)].tolist():
+        message = (
+            f"{counted(len(ids), 'label')} changed in the table since the manifest was frozen: "
+            f"{examples(ids)}. Restore the table, or split it again."
+        )
+        result.findings.append(Finding("changed", evidence.path, message, ids))

@@ -1,6 +1,7 @@
 """The protocol as users write it."""
 
 import re
+import sys
 import unicodedata
 from collections.abc import Callable
 from itertools import pairwise
@@ -51,7 +52,7 @@ def _folder_name(name: str) -> str:
             "a name becomes a folder, so it has at most 64 letters, digits, spaces or . _ + -, "
             "starts with a letter or digit, and does not end in a space or dot"
         )
-    if is_reserved(name):
+    if sys.platform == "win32" and is_reserved(name):
         raise ValueError("a name becomes a folder, and Windows reserves this one. Choose another")
     return name
 

@@ -1,15 +1,14 @@
-"""The analyses of a results folder: their figures, and their part of report.md."""
+"""The analyses of a results folder: their figures, and their part of the reports."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
 
-from audit.analyses.drawing import save
+from audit.analyses.drawing import FORMATS, Colours, save
 from audit.analyses.records import fault, read_analysis, stored_records, trials_digest, write_analysis
 from audit.analyses.stored import Computed, Stored, read_trials
 from audit.protocol.analyses import ANALYSES, analysis
-from audit.report.markup import escape, table
+from audit.report.blocks import Block, Heading, Picture, Table, Text, titled
 from audit.store.lock import Lock
 
 
@@ -37,32 +36,41 @@ def open_analyses(folder: Path, lock: Lock, repair: bool) -> Analyses:
     return found
 
 
-def write_figures(folder: Path, analyses: Analyses) -> None:
+def write_figures(folder: Path, analyses: Analyses, colours: Colours) -> None:
     for name in ANALYSES:
         for place in (folder, folder / "private"):
             for old in (place / "figures").glob(f"{name}-*.png"):
+                old.with_suffix(".pdf").unlink(missing_ok=True)
                 old.unlink()
     for name, (public, private) in analyses.computed.items():
         module = analysis(name)
         if len(public):
-            save(folder / "figures", name, module.draw(public))
+            save(folder / "figures", name, module.draw(public, colours), FORMATS)
         if private is not None:
             save(folder / "private" / "figures", name, module.draw_private(private))
 
 
-def sections(folder: Path, analyses: Analyses) -> Iterator[str]:
+def sections(folder: Path, analyses: Analyses) -> Iterator[Block]:
     if analyses.computed or analyses.faults:
-        yield "## Analyses"
-        yield "None of these changes a label. Each has its whole table in `analyses/`."
+        yield Heading(2, "Analyses")
+        yield Text("None of these changes a label. Each has its whole table in `analyses/`.", code=True)
     if analyses.faults:
-        yield f"Out of date, and left out until `audit run` is repeated: {', '.join(analyses.faults)}."
+        names = ", ".join(analyses.faults)
+        yield Text(f"Out of date, and left out until `audit run` is repeated: {names}.", code=True)
     for name, computed in analyses.computed.items():
-        yield f"### {name.capitalize()}"
+        yield Heading(3, name.capitalize())
         if computed.table.empty:
-            yield "It found nothing that it applies to."
+            yield Text("It found nothing that it applies to.")
             continue
         text, shown = analysis(name).summary(computed.table)
-        yield escape(text)
-        yield table([str(title) for title in shown], shown.astype(str).to_numpy().tolist())
-        for path in sorted((folder / "figures").glob(f"{name}-*.png")):
-            yield f"![{escape(path.stem)}](figures/{quote(path.name)})"
+        yield from (Text(text), Table([str(title) for title in shown], shown.astype(str).to_numpy().tolist()))
+        yield from _pictures(folder, name)
+
+
+def private_sections(folder: Path, analyses: Analyses) -> Iterator[Block]:
+    for name in analyses.computed:
+        yield from titled(name.capitalize(), _pictures(folder / "private", name))
+
+
+def _pictures(folder: Path, name: str) -> list[Picture]:
+    return [Picture(path.stem) for path in sorted((folder / "figures").glob(f"{name}-*.png"))]

@@ -1,4 +1,4 @@
-"""Numbers as the terminal and report.md both show them. All of it is plain text."""
+"""Numbers as the terminal and the reports show them. All of it is plain text."""
 
 import math
 from collections.abc import Sequence
@@ -46,6 +46,11 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def file_stem(kind: str, *names: str) -> str:
+    """No name holds an @, so no two test sets or probes share a file."""
+    return "-".join([kind, "@".join(names).replace(":", "@")]) if names else kind
+
+
 def interval_heading(results: Results) -> str:
     protocol = results.lock.protocol
     return f"{100 * protocol.confidence:g}% {'interval' if protocol.correction == 'none' else 'jointly'}"
@@ -71,6 +76,14 @@ def role(results: Results, candidate: str) -> str:
     if candidate == protocol.reference:
         return f"{candidate} (reference)"
     return f"{candidate} (context)" if protocol.candidates[candidate].context else candidate
+
+
+def support(results: Results, holdout: Holdout) -> "pd.Series[int]":
+    """The test rows of each class."""
+    own = results.per_class[results.per_class["dataset"] == holdout.name]
+    # The folds of a test split add up, whereas every fold sees the whole of an external set.
+    once = own.drop_duplicates(["class"] if holdout.external else ["class", "fold"])
+    return once.groupby("class", sort=False)["support"].sum()
 
 
 def means(

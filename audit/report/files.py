@@ -1,87 +1,46 @@
-"""The tables and report.md of a results folder: writing them, and checking the ones that are there."""
+"""Writes all that `audit decide` derives from a results folder."""
 
-import csv
-import io
-import math
-import re
-from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from audit.analyses.drawing import FORMATS, candidate_colours, save
 from audit.atomic import write_file
 from audit.data.writing import csv_text
+from audit.decision.design import holdouts
 from audit.decision.results import Results
-from audit.report.analyses import open_analyses, sections, write_figures
-from audit.report.display import printable
-from audit.report.markdown import render
+from audit.report import analyses, latex, markdown, page
+from audit.report.blocks import Block, Picture
+from audit.report.charts import style
+from audit.report.display import file_stem
+from audit.store.splits import read_splits
 
-_REPORT = "report.md"
-_FIRST_RELEASE = {"metrics.csv": 6, "per_class.csv": 17, "decisions.csv": 16, "verdicts.csv": 4}
-"""Its tables, and how many of today's columns each had."""
-_ROUNDED = re.compile(r"(-?\d+\.\d{4,})")
+MARKDOWN, PAGE = "report.md", "report.html"
 
 
 def write_report(results: Results) -> None:
-    for name, table in _tables(results).items():
-        write_file(results.folder / name, csv_text(table))
-    analyses = open_analyses(results.folder, results.lock, repair=True)
-    write_figures(results.folder, analyses)
-    write_file(results.folder / _REPORT, render(results, sections(results.folder, analyses)))
+    """The tables come first, and no older page or figure outlasts a failure to draw."""
+    folder, protocol = results.folder, results.lock.protocol
+    for name, table in csv_tables(results).items():
+        write_file(folder / name, csv_text(table))
+    for path in _presentations(results):
+        path.unlink(missing_ok=True)
+    found = analyses.open_analyses(folder, results.lock, repair=True)
+    analyses.write_figures(folder, found, candidate_colours(protocol))
+    sections = list(analyses.sections(folder, found))
+    write_file(folder / MARKDOWN, markdown.render(results, sections))
+    compositions = read_splits(folder, protocol)
+    for stem, text in latex.files(results, compositions).items():
+        write_file(folder / "tables" / f"{stem}.tex", text)
+    _write_page(results, list(page.blocks(results, compositions, sections)))
+    if private := list(analyses.private_sections(folder, found)):
+        write_file(
+            folder / "private" / PAGE, page.render(results, private, folder / "private" / "figures", True)
+        )
 
 
-def drift(results: Results) -> list[str]:
-    """One line for each file that is missing or differs from its regenerated form by more than rounding."""
-    analyses = open_analyses(results.folder, results.lock, repair=False)
-    found, tables, first = list(analyses.faults.values()), _tables(results), _is_of_first_release(results)
-    if first:
-        tables = {
-            name: _as_first_released(name, table)
-            for name, table in tables.items()
-            if name in _FIRST_RELEASE or (results.folder / name).exists()
-        }
-    for name in [*tables, _REPORT]:
-        path = results.folder / name
-        if not path.is_file():
-            found.append(f"{path}: missing")
-            continue
-        try:
-            if name != _REPORT:
-                difference = _table_difference(_read(path), tables[name])
-            else:
-                lines = (
-                    _read(path).splitlines(),
-                    render(results, sections(results.folder, analyses)).splitlines(),
-                )
-                difference = _foreign_row(*lines) if first else _difference("line", *lines, _same_line)
-        except csv.Error as error:
-            difference = f"not a CSV file ({error})"
-        if difference:
-            found.append(f"{path}: {printable(difference)}")
-    return found
-
-
-def _is_of_first_release(results: Results) -> bool:
-    """Whether the tables are those of the release that wrote locks of format 1."""
-    path = results.folder / "decisions.csv"
-    if results.lock.format > 1 or results.lock.amendments or not path.is_file():
-        return False
-    return _read(path).partition("\n")[0] == ",".join(
-        _as_first_released(path.name, results.decisions).columns
-    )
-
-
-def _as_first_released(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    return table.iloc[:, : _FIRST_RELEASE.get(name)]
-
-
-def _read(path: Path) -> str:
-    return path.read_bytes().decode("utf-8-sig", "replace").replace("\r\n", "\n")
-
-
-def _tables(results: Results) -> dict[str, pd.DataFrame]:
+def csv_tables(results: Results) -> dict[str, pd.DataFrame]:
     return {
         "metrics.csv": results.metrics,
         "per_class.csv": results.per_class,
@@ -93,63 +52,25 @@ def _tables(results: Results) -> dict[str, pd.DataFrame]:
     }
 
 
-def _table_difference(stored: str, table: pd.DataFrame) -> str:
-    fresh = csv_text(table).replace("\r\n", "\n")
-    is_float = [pd.api.types.is_float_dtype(dtype) for dtype in table.dtypes]
+def _write_page(results: Results, blocks: Sequence[Block]) -> None:
+    figures = results.folder / "figures"
+    for block in blocks:
+        if isinstance(block, Picture) and block.draw:
+            save(figures, block.name, (("", draw()) for draw in [block.draw]), FORMATS)
+    write_file(results.folder / PAGE, page.render(results, blocks, figures))
 
-    def same(old: list[str], new: list[str]) -> bool:
-        return len(old) == len(new) and all(
-            a == b or (number and _same_number(a, b)) for a, b, number in zip(old, new, is_float, strict=True)
+
+def _presentations(results: Results) -> Iterator[Path]:
+    """Every page, figure and LaTeX table that the protocol, at any of its stages, could have given."""
+    folder, subjects = results.folder, {tuple[str, ...]()}
+    for protocol in (results.lock.protocol, *(each.protocol for each in results.lock.amendments)):
+        for holdout in holdouts(protocol):
+            pages = map(str, range(2, len(protocol.candidates) + 1))
+            parts = [*protocol.datasets[holdout.dataset].probes, *pages]
+            subjects |= {(holdout.name,), *((holdout.name, part) for part in parts)}
+    yield from (folder / PAGE, folder / "private" / PAGE)
+    for names in subjects:
+        yield from (folder / "tables" / f"{file_stem(kind, *names)}.tex" for kind in latex.KINDS)
+        yield from (
+            folder / "figures" / f"{file_stem(kind, *names)}.{end}" for kind in style.KINDS for end in FORMATS
         )
-
-    old, new = (list(csv.reader(io.StringIO(text, newline=""))) for text in (stored, fresh))
-    return _difference("row", old, new, same)
-
-
-def _difference(
-    unit: str, stored: Sequence[Any], fresh: Sequence[Any], same: Callable[[Any, Any], bool]
-) -> str:
-    """The first of the rows or lines that differ, and how many more do. Empty if none does."""
-    differing = [
-        (number, old, new)
-        for number, (old, new) in enumerate(zip_longest(stored, fresh), start=1)
-        if old is None or new is None or not same(old, new)
-    ]
-    if not differing:
-        return ""
-    number, old, new = differing[0]
-    more = f" (and {len(differing) - 1} more)" if len(differing) > 1 else ""
-    return f"{unit} {number} is {_quoted(old)}, but the trials give {_quoted(new)}{more}"
-
-
-def _foreign_row(stored: Sequence[str], fresh: Sequence[str]) -> str:
-    """The first row of the stored report's tables that the fresh one lacks, or has in another order."""
-    remaining = iter(fresh)
-    for number, line in enumerate(stored, start=1):
-        if line.startswith("|") and not any(_same_line(line, each) for each in remaining):
-            return f"line {number} is {_quoted(line)}, which the trials do not give"
-    return "" if stored else "empty"
-
-
-def _quoted(line: str | list[str] | None) -> str:
-    if line is None:
-        return "absent"
-    return f"'{(line if isinstance(line, str) else ','.join(line))[:300]}'"
-
-
-def _same_number(stored: str, fresh: str) -> bool:
-    if stored.lstrip("-").isdigit() and fresh.lstrip("-").isdigit():  # counts are never rounded
-        return stored == fresh
-    try:
-        return math.isclose(float(stored), float(fresh), rel_tol=1e-8, abs_tol=1e-9)
-    except ValueError:
-        return False
-
-
-def _same_line(stored: str, fresh: str) -> bool:
-    """Whether the words agree, and each rounded number to one unit in its last place."""
-    old, new = _ROUNDED.split(stored), _ROUNDED.split(fresh)
-    return old[::2] == new[::2] and all(
-        abs(float(a) - float(b)) < 1.5 * 10 ** -len(b.partition(".")[2])
-        for a, b in zip(old[1::2], new[1::2], strict=True)
-    )

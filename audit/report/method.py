@@ -1,4 +1,4 @@
-"""The sections of report.md on how the audit was done: amendments, tuning and the protocol."""
+"""The sections on how the audit was done: amendments, tuning and the protocol."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,18 +9,20 @@ from audit.decision.results import Results
 from audit.protocol.models import stated_settings
 from audit.protocol.resolved import Protocol, Range
 from audit.report import wording
-from audit.report.markup import bullets, table
+from audit.report.blocks import Block, Bullets, Heading, Table, Text, titled
 
-_SPENDING = {"pocock": "Pocock-like", "obrien_fleming": "O'Brien-Fleming-like"}
-_CHECKPOINTS = {"best": "the epoch with the best validation macro-F1", "last": "the last epoch"}
+SPENDING = {"pocock": "Pocock-like", "obrien_fleming": "O'Brien-Fleming-like"}
+CHECKPOINTS = {"best": "the epoch with the best validation macro-F1", "last": "the last epoch"}
 
 
-def amendments(results: Results) -> Iterator[str]:
+def amendments(results: Results) -> Iterator[Block]:
     if not results.lock.amendments:
         return
-    yield "## Amendments"
-    yield "The protocol changed after it was locked. The stated error rates do not hold for post hoc rows."
-    yield bullets([*wording.amendments(results), *wording.dropped(results)])
+    yield Heading(2, "Amendments")
+    yield Text(
+        "The protocol changed after it was locked. The stated error rates do not hold for post hoc rows."
+    )
+    yield Bullets([*wording.amendments(results), *wording.dropped(results)])
     now = {(row.dataset, row.candidate, row.endpoint): row.label for row in results.decisions.itertuples()}
     rows = [
         [
@@ -34,21 +36,21 @@ def amendments(results: Results) -> Iterator[str]:
         for names in [(each.dataset, each.candidate, each.endpoint)]
     ]
     headings = ["Amendment", "Dataset", "Candidate", "Endpoint", "Change", "Label before", "Label now"]
-    yield table(headings, rows) if rows else "No comparison was touched."
+    yield Table(headings, rows) if rows else Text("No comparison was touched.")
 
 
-def tuning(results: Results) -> Iterator[str]:
+def tuning(results: Results) -> Iterator[Block]:
     candidates = results.lock.protocol.candidates
     if any(each.tune for each in candidates.values()):
-        yield "## Tuning"
-        yield "Each fit was trained on train and scored on val, before the seeds ran."
+        yield Heading(2, "Tuning")
+        yield Text("Each fit was trained on train and scored on val, before the seeds ran.")
         rows = [
             [name, str(search.budget), search.metric, "; ".join(map(_searched, search.over.items()))]
             if (search := each.tune)
             else [name, "0", "", "not tuned"]
             for name, each in candidates.items()
         ]
-        yield table(["Model", "Budget (fits)", "Scored by", "Searched"], rows)
+        yield Table(["Model", "Budget (fits)", "Scored by", "Searched"], rows)
     if results.tuned:
         rows = [
             [
@@ -58,15 +60,19 @@ def tuning(results: Results) -> Iterator[str]:
             ]
             for each in results.tuned
         ]
-        yield table(["Dataset", "Model", "Chosen"], rows)
+        yield Table(["Dataset", "Model", "Chosen"], rows)
     if differing := results.differing_training:
-        yield "## Training settings that differ"
+        yield Heading(2, "Training settings that differ")
         models = next(iter(differing.values()))
         rows = [[name, *(", ".join(map(_value, own[name])) for own in differing.values())] for name in models]
-        yield table(["Model", *differing], rows)
+        yield Table(["Model", *differing], rows)
 
 
-def provenance(results: Results) -> Iterator[str]:
+def provenance(results: Results) -> list[Block]:
+    return titled("Protocol", [Bullets(list(_protocol(results)))])
+
+
+def _protocol(results: Results) -> Iterator[str]:
     lock, protocol = results.lock, results.lock.protocol
     commit = f", at commit {lock.commit[:12]}" if lock.commit else ""
     yield f"Locked {lock.time}{commit}, with digest {lock.digest[:12]}."
@@ -83,7 +89,7 @@ def provenance(results: Results) -> Iterator[str]:
         yield f"Training: {', '.join(f'{name} {value}' for name, value in protocol.training)}."
         kept: dict[str, list[str]] = {}
         for name in results.networks:
-            kept.setdefault(_CHECKPOINTS[protocol.candidates[name].training.checkpoint], []).append(name)
+            kept.setdefault(CHECKPOINTS[protocol.candidates[name].training.checkpoint], []).append(name)
         rules = (rule if len(kept) == 1 else f"{rule} for {listed(names)}" for rule, names in kept.items())
         yield f"Checkpoint: {'; '.join(rules)}."
     for name, candidate in protocol.candidates.items():
@@ -119,7 +125,7 @@ def _design(protocol: Protocol) -> Iterator[str]:
     if protocol.looks:
         looks, tails = listed(map(str, design.looks)), listed(f"{tail:.3g}" for tail in design.tails)
         yield (
-            f"Sequential design: looks at {looks} seeds, with {_SPENDING[protocol.spending]} Lan-DeMets "
+            f"Sequential design: looks at {looks} seeds, with {SPENDING[protocol.spending]} Lan-DeMets "
             f"spending. The bounds of the repeated intervals have tail probabilities of {tails}. "
             "A row keeps the interval of the look that settled it, so its mean may be a little exaggerated."
         )

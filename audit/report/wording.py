@@ -1,4 +1,4 @@
-"""Sentences that the terminal and report.md share. All of it is plain text."""
+"""Sentences that the terminal and the reports share. All of it is plain text."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -42,6 +42,18 @@ def scope(protocol: Protocol, holdout: Holdout) -> str:
     if protocol.correction != "none":
         text += f" Bonferroni's correction spans {family_size(protocol)} comparisons."
     return text
+
+
+def averaged(protocol: Protocol, holdout: Holdout) -> str:
+    folds = protocol.datasets[holdout.dataset].folds
+    return f"Mean ± SD over seeds{' and folds' if folds else ''}, on this test set."
+
+
+def described(protocol: Protocol, holdout: Holdout) -> str:
+    """Above a table of means."""
+    longer = " Each model's mean is over all the seeds that it ran, which may be more than n."
+    text = f"{averaged(protocol, holdout)} These describe; only the paired differences decide."
+    return text + longer * bool(protocol.looks)
 
 
 def needs(row: Any) -> tuple[str, str]:

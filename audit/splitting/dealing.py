@@ -83,6 +83,8 @@ def _deal(
     units = components(rows["group"].to_numpy(), rows["cluster"].to_numpy())
     needed = np.count_nonzero(shares)
     available = pd.Series(units).groupby(labels).nunique()
+    if len(available) > max(len(labels) // 4, 20) and pd.to_numeric(labels, errors="coerce").notna().all():
+        fix = "These labels look like measurements. An audit needs classes: give --label, or bin them."
     if few := [f"'{name}' has {count}" for name, count in available.items() if count < needed]:
         raise InputError(
             f"{data}: too few groups to put every class in all {needed} {parts}: {examples(few, 10)} "

@@ -47,7 +47,13 @@ def require_writable(path: Path) -> None:
 
 
 def write_manifest(
-    path: Path, rows: pd.DataFrame, kind: Kind, layout: Layout, source: str, options: dict[str, Any]
+    path: Path,
+    rows: pd.DataFrame,
+    kind: Kind,
+    layout: Layout,
+    source: str,
+    options: dict[str, Any],
+    shortcuts: list[str],
 ) -> Manifest:
     """Freeze `rows` at `path`, where no manifest may be yet."""
     require_unfrozen(path)
@@ -56,7 +62,9 @@ def write_manifest(
     writer.writerow(columns := ["id", *split_columns(rows), *COLUMNS[2:]])
     writer.writerows([as_text(str(cell)) for cell in row] for row in rows[columns].to_numpy())
     text = buffer.getvalue()
-    sidecar = Sidecar(kind, layout, source, options, sorted(set(rows["label"]) - {""}), digest_of(text))
+    sidecar = Sidecar(
+        kind, layout, source, options, sorted(set(rows["label"]) - {""}), digest_of(text), shortcuts
+    )
     record = json.dumps({"format": FORMAT, **asdict(sidecar)}, indent=2, ensure_ascii=False) + "\n"
     # The sidecar goes first, since a CSV alone would pass for a whole manifest. If a killed run left
     # this very sidecar, we finish its work.

@@ -1,11 +1,14 @@
+import sys
 from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 from audit.errors import InputError
 from audit.protocol.reading import read_protocol
 from audit.protocol.resolved import DataFacts
 from audit.protocol.resolving import resolve, stated_candidate
+from audit.protocol.schema import Name
 from audit.store.changes import require_unchanged
 
 VALID = """\
@@ -137,7 +140,6 @@ def test_no_is_text_and_a_number_can_name_a_dataset(resolved):
         ("    probes: {far: far.csv}", "endpoints: {ood_auroc: {veto: 0.1}}", r":5: .*needs a probe"),
         ("seeds: ", "seeds:\xa0", r"no-break"),
         ("  Slim", "\tSlim", r":9: .*not tabs"),
-        ("  Slim:", "  CON:", r":9: .*Windows reserves"),
         ("  d:", "  nul.x:", r":3: .*Windows reserves"),
         ("  d:", "  ../x:", r":3: .*a name becomes a folder"),
         ("  Slim:", "  \xe9: {model: simple}\n  e\u0301:", r":10: .*would share a folder"),
@@ -291,3 +293,12 @@ def test_the_shipped_ultrasound_protocol_is_the_papers(resolved):
     }
     assert trials == {"d2": 60, "d1": 30}
     assert protocol.training == type(protocol.training)()
+
+
+def test_a_name_that_windows_reserves_is_refused_only_there(monkeypatch):
+    names = TypeAdapter(Name)
+    monkeypatch.setattr(sys, "platform", "linux")
+    assert names.validate_python("Aux") == "Aux"
+    monkeypatch.setattr(sys, "platform", "win32")
+    with pytest.raises(ValueError, match="Windows reserves"):
+        names.validate_python("Aux")

@@ -8,7 +8,8 @@ import pytest
 
 from audit.data.cells import from_text
 from audit.decision.results import judge
-from audit.report.files import drift, write_report
+from audit.report.drift import drift
+from audit.report.files import write_report
 
 TABLES = ["metrics", "per_class", "decisions", "verdicts", "bootstrap", "margin_sensitivity", "amendments"]
 FILES = [*(f"{name}.csv" for name in TABLES), "report.md"]

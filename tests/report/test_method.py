@@ -7,7 +7,8 @@ from rich.console import Console
 
 from audit.decision.results import judge
 from audit.protocol.resolved import Range, Search
-from audit.report.files import drift, write_report
+from audit.report.drift import drift
+from audit.report.files import write_report
 from audit.report.terminal import show
 
 F1 = {"macro_f1": {"margin": 0.01}}

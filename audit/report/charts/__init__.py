@@ -1,0 +1,1 @@
+"""The figures that every audit has. Each function describes its figures, and draws none until asked."""

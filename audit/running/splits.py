@@ -1,0 +1,29 @@
+"""A manifest's composition, for the report."""
+
+import pandas as pd
+
+from audit.data.groups import components, numbered
+from audit.data.manifest import SPLITS
+from audit.running.parts import Part
+from audit.store.splits import Composition
+
+
+def composition(part: Part) -> Composition:
+    manifest, rows = part.manifest, part.manifest.rows
+    counts = (
+        rows.groupby([manifest.splits(), rows["label"]])["id"].count().unstack(fill_value=0)[manifest.classes]
+    )
+    sets = pd.Series(components(rows["cluster"].to_numpy(), numbered(rows["sha256"])))
+    copied = sets.duplicated(keep=False)
+    labels = rows[copied].groupby(sets[copied])["label"].nunique()
+    return Composition(
+        manifest=part.digest,
+        rows={split: counts.loc[split].tolist() for split in SPLITS if split in counts.index},
+        groups=rows["group"].nunique(),
+        grouped_rows=int(rows["group"].duplicated(keep=False).sum()),
+        copy_sets=len(labels),
+        copies=int(copied.sum()),
+        conflicting_sets=int((labels > 1).sum()),
+        searched=bool(manifest.options.get("copies")),
+        shortcuts=manifest.sidecar.shortcuts if manifest.sidecar else [],
+    )
