@@ -29,10 +29,6 @@ class Opinion(NamedTuple):
             base_rate = evidence.new_full(evidence.shape[-1:], 1 / evidence.shape[-1])
         return cls(evidence / alpha.sum(-1, keepdim=True), vacuity(alpha, weight), base_rate)
 
-    def evidence(self, weight: float | None = None) -> Tensor:
-        """The inverse of `of`, shape (..., K)."""
-        return (weight or len(self.base_rate)) * self.belief / self.uncertainty[..., None]
-
     def projected(self) -> Tensor:
         """Eq. 2: the probabilities (..., K), which are the mean of the Dirichlet."""
         return self.belief + self.uncertainty[..., None] * self.base_rate
@@ -53,10 +49,3 @@ def vacuity(alpha: Tensor, weight: float | None = None) -> Tensor:
 def fuse(evidence: Tensor, fusion: Fusion) -> Tensor:
     """Eqs. 6 and 7, from (sources, ..., K) to (..., K)."""
     return evidence.sum(0) if fusion == "cumulative" else evidence.mean(0)
-
-
-def fuse_opinions(opinions: Opinion, fusion: Fusion) -> Opinion:
-    """The same for opinions with common base rates, none of which has an uncertainty of 0."""
-    # Belief over uncertainty is evidence in units of W, which cancels.
-    fused = fuse(opinions.evidence(1), fusion)
-    return Opinion.of(fused, opinions.base_rate, 1)
