@@ -13,6 +13,7 @@ from audit.analyses.drawing import save
 from audit.analyses.evidence_figures import draw_layers
 from audit.atomic import write_file
 from audit.commands.load import load
+from audit.commands.predict import require_header
 from audit.data.groups import group_key
 from audit.data.writing import csv_text
 from audit.errors import InputError, suggestion
@@ -40,6 +41,8 @@ def explain(
     """
     if not inputs:
         raise InputError("Give something to explain.")
+    if output and Path(output).is_file():
+        raise InputError(f"{output}: is a file. Give -o the name of a folder.")
     predictor = load(folder, candidate, dataset=dataset, seed=seed, device=device)
     classes = [group_key(name) for name in predictor.classes]
     if target is not None and group_key(target) not in classes:
@@ -55,6 +58,13 @@ def _rows(
 ) -> pd.DataFrame:
     assert predictor.schema
     stems = _stems([each if isinstance(each, str | Path) else "rows" for each in inputs])
+    if output:
+        for stem in stems:
+            pictures = (output / f"{stem}-{number}.png" for number in range(DRAWN_ROWS))
+            if (path := output / f"{stem}-contributions.csv").is_file():
+                require_header(path, ",contribution,base,probability", "explanation")
+            elif picture := next(filter(Path.exists, pictures), None):
+                raise InputError(f"{picture}: exists, and is no earlier explanation. Choose another -o.")
     tables = [contributions.contributions(predictor, each, target) for each in inputs]
     for stem, table in zip(stems, tables, strict=True):
         if output:

@@ -21,11 +21,18 @@ def predict(
     device: str = "auto",
 ) -> pd.DataFrame:
     """A line for each input, which is also written to `output`."""
+    if output and Path(output).is_dir():
+        raise InputError(f"{output}: is a folder. Give -o the name of a CSV file.")
     if output and Path(output).is_file():
-        with Path(output).open("rb") as existing:
-            if not existing.readline(2**20).rstrip().endswith(b",uncertainty,defer"):
-                raise InputError(f"{output}: exists, and is no earlier prediction. Choose another name.")
+        require_header(Path(output), ",uncertainty,defer", "prediction")
     table = load(folder, candidate, dataset=dataset, seed=seed, device=device).predict(*inputs)
     if output:
         write_file(Path(output), csv_text(table))
     return table
+
+
+def require_header(path: Path, ending: str, noun: str) -> None:
+    """Only a table that the same command wrote earlier may be replaced."""
+    with path.open("rb") as existing:
+        if not existing.readline(2**20).rstrip().endswith(ending.encode()):
+            raise InputError(f"{path}: exists, and is no earlier {noun}. Choose another -o.")

@@ -31,7 +31,7 @@ def contributions(predictor: Predictor, given: Given, target: int | None) -> pd.
         origins = [schema.names.index(fitted.encoder.schema.names[place]) for place in fitted.encoder.origins]
         for key, member in parts.items():
             if not key or key not in seen:
-                with warnings.catch_warnings(action="ignore"):
+                with warnings.catch_warnings(action="ignore"), predictor.explaining_errors(part):
                     seen[key] = attribute(member, inputs, fitted.background, origins, values.shape[1])
             share = weight / len(runs) / len(parts)
             base, shap = base + share * seen[key].base, shap + share * seen[key].values

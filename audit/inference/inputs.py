@@ -19,7 +19,7 @@ from audit.data.source import Columns, Wanted
 from audit.data.sources import read_source
 from audit.errors import InputError
 
-Given = str | Path | pd.DataFrame | Mapping[str, Any]
+Given = str | Path | pd.DataFrame | pd.Series | Mapping[str, Any]
 _MEMORY = Path("the given rows")
 
 
@@ -53,12 +53,12 @@ def read_rows(given: Given, schema: Schema) -> tuple[dict[str, Any], NDArray[np.
                 f"{given}: this model takes rows of features. Give a CSV, TSV, Parquet or xlsx table."
             )
         table = tables.read_table(Path(given), [*schema.names, schema.id_column or ""])
-    else:
-        frame = (
-            given
-            if isinstance(given, pd.DataFrame)
-            else pd.DataFrame([list(given.values())], columns=list(given))
+    elif not isinstance(given, pd.DataFrame | pd.Series | Mapping):
+        raise InputError(
+            f"This model takes a table's path, a DataFrame, or a dict of one row, not {type(given).__name__}."
         )
+    else:
+        frame = given if isinstance(given, pd.DataFrame) else _one_row(dict(given.items()))
         if (plain := _plain_numbers(frame, schema)) is not None:
             return plain
         table = _as_table(frame)
@@ -68,6 +68,10 @@ def read_rows(given: Given, schema: Schema) -> tuple[dict[str, Any], NDArray[np.
     if schema.id_column and table.present([schema.id_column]):
         names[schema.id_column] = table.column(schema.id_column).to_numpy(object)
     return names, schema.read(table)
+
+
+def _one_row(cells: Mapping[Any, Any]) -> pd.DataFrame:
+    return pd.DataFrame([list(cells.values())], columns=list(cells))
 
 
 def _plain_numbers(frame: pd.DataFrame, schema: Schema) -> tuple[dict[str, Any], NDArray[np.float64]] | None:

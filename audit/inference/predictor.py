@@ -1,6 +1,7 @@
 """A loaded candidate: calibrated probabilities, an uncertainty and a defer flag for each input."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,9 @@ from audit.errors import InputError
 from audit.inference.inputs import Given, find_samples, read_rows
 from audit.inference.trained import Member, Run, Trained
 from audit.stats.belief import mixture
-from audit.store.trials import trial_folder
+from audit.store.trials import read_checkpoint, trial_folder
 from audit.training.estimators import Estimator
+from audit.training.own import as_a_guest
 
 DOUBT = 0.25
 """The threshold for a model with no uncertainty of its own, which then is 1 minus the top probability."""
@@ -41,20 +43,29 @@ class Predictor:
             self.schema = Schema(tuple(features), schemas[0].id_column)
 
     def _load(self, member: Member) -> Any:
-        trained, checkpoint = self.trained, self.trained.checkpoint(member)
-        try:
+        trained = self.trained
+        fix = "Use the libraries named in its trial.json, or move the folder away and repeat `audit run`."
+        with self.explaining_errors(member, "cannot be loaded", fix), as_a_guest(member.files):
+            checkpoint = read_checkpoint(trained.folder, trained.lock, member.key)
             if member.candidate.kind == "estimator":
                 return Estimator.restore(checkpoint, member.candidate, member.files)
             from audit.inference.networks import Network
 
             return Network(trained, member, checkpoint, self._device)
+
+    @contextmanager
+    def explaining_errors(
+        self, member: Member, what: str = "fails on these inputs", fix: str = "Check their values."
+    ) -> Iterator[None]:
+        """Each library has its own errors, for a damaged file as for a value that it cannot take."""
+        try:
+            yield
         except InputError:
             raise
-        except Exception as error:  # each library has its own errors for a damaged file
+        except Exception as error:
             cause = (str(error).splitlines() or [type(error).__name__])[0]
-            raise InputError(
-                f"{trial_folder(trained.folder, member.key)}: cannot be loaded ({cause})."
-            ) from error
+            place = trial_folder(self.trained.folder, member.key)
+            raise InputError(f"{place}: {what} ({cause}). {fix}") from error
 
     def predict(self, *given: Given) -> pd.DataFrame:
         """Means over the seeds. An input's result never depends on the other inputs."""
@@ -76,12 +87,11 @@ class Predictor:
 
     def _run(self, run: Run, values: Mapping[int, NDArray]) -> Arrays:
         """`values` goes by image size, in which members and the folds of a tuned candidate may differ."""
-        found = [
-            self.models[each.key].predict(
-                values[each.candidate.training.image_size], *filter(None, [self.schema])
-            )
-            for each in run.members
-        ]
+        found = []
+        for each in run.members:
+            with self.explaining_errors(each):
+                own = values[each.candidate.training.image_size]
+                found.append(self.models[each.key].predict(own, *filter(None, [self.schema])))
         if len(found) == 1:
             return found[0]
         logits, spread = mixture(np.array([each["logits"] for each in found]), run.weights)

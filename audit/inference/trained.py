@@ -13,7 +13,7 @@ from audit.running.combining import members_of
 from audit.running.places import read_places
 from audit.stats.softmax import FloatArray
 from audit.store.lock import Lock, read_lock
-from audit.store.trials import Trial, TrialKey, read_checkpoint, read_trial, trial_folder, trial_keys
+from audit.store.trials import Trial, TrialKey, read_trial, trial_folder, trial_keys
 from audit.training.own import OwnFiles
 
 
@@ -54,14 +54,6 @@ class Trained:
     def members(self) -> list[Member]:
         return [member for run in self.runs for member in run.members]
 
-    def checkpoint(self, member: Member) -> dict[str, bytes]:
-        if not (checkpoint := read_checkpoint(self.folder, member.key)):
-            raise InputError(
-                f"{trial_folder(self.folder, member.key)}: its checkpoint, model.*, is not here. "
-                "Git ignores checkpoints: copy them from where the trials were trained."
-            )
-        return checkpoint
-
 
 def open_trained(folder: Path, name: str, dataset: str | None, seed: int | None) -> Trained:
     """Every stored seed and fold, or the folds of one `seed`."""
@@ -80,7 +72,12 @@ def open_trained(folder: Path, name: str, dataset: str | None, seed: int | None)
     ):
         if trial := read_trial(folder, lock, key):
             parts = members_of(protocol, key)
-            weights = np.array(trial.record.searched["weights"] if parts else [1.0])
+            weights = np.array(trial.record.searched.get("weights", []) if parts else [1.0])
+            if weights.shape != (len(parts) or 1,) or weights.dtype != float:
+                raise InputError(
+                    f"{trial_folder(folder, key)}: this trial is damaged (it lacks its members' weights). "
+                    "Move it away and repeat `audit run`."
+                )
             members = [_member(folder, lock, part) for part in parts or [key]]
             runs.append(Run(members, weights, temperature_of(trial, facts) or 1.0))
     if not runs:

@@ -12,7 +12,14 @@ from audit.running.preparing import Audit
 from audit.running.tuning import fits_of
 from audit.store.lock import Lock, amended_lock, read_lock, write_lock
 from audit.store.superseded import tidy
-from audit.store.trials import read_record, stored_digest, trial_digest, trial_folder, trial_keys
+from audit.store.trials import (
+    checkpoint_files,
+    read_record,
+    stored_digest,
+    trial_digest,
+    trial_folder,
+    trial_keys,
+)
 
 MOST_LETTERS = 2000
 
@@ -31,9 +38,8 @@ def amend(audit: Audit, reason: str) -> Audit:
     if _had_results(folder, before):
         results = judge(folder)
         for row in results.decisions.to_dict("records"):
-            labels.setdefault(row["dataset"], {}).setdefault(row["candidate"], {})[row["endpoint"]] = row[
-                "label"
-            ]
+            own = labels.setdefault(row["dataset"], {}).setdefault(row["candidate"], {})
+            own[row["endpoint"]] = row["label"]
         for row in results.verdicts.to_dict("records"):
             verdicts.setdefault(row["dataset"], {})[row["candidate"]] = row["verdict"]
     new = audit.lock
@@ -70,12 +76,10 @@ def _require_runnable(audit: Audit, lock: Lock) -> None:
         if key.candidate in audit.imports.candidates:
             if record or audit.imports.path(key).exists():
                 audit.imports.read(key)
-        elif record and not any(place.glob("model.*")):
-            raise InputError(
-                f"{place}: '{record.lacks(dataset)[0]}' is predicted with this trial's checkpoint, model.*, "
-                "which is not here. Git ignores checkpoints: copy them from where the trials were trained."
-            )
-        elif key[:2] not in tried:
+            continue
+        if record:
+            checkpoint_files(audit.folder, lock, key)  # with which it will predict what it lacks
+        if key[:2] not in tried:
             tried.add(key[:2])
             for point in list(fits_of(lock, key).values()) or [{}]:
                 audit.rehearsals.tried(key.dataset, key.candidate, point)

@@ -1,6 +1,7 @@
 """private/backgrounds/: some images of train and val, against which `explain` works without the data."""
 
 import io
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -47,8 +48,11 @@ def read_background(folder: Path, lock: Lock, key: TrialKey, size: int) -> Backg
             f"{folder}: lacks the images of train that an explanation is set against. Repeat `audit run` "
             "where the data is, which trains nothing again."
         )
-    with np.load(path) as stored:
-        return Background(stored["train"], stored["val"])
+    try:
+        with path.open("rb") as file, np.load(file) as stored:
+            return Background(stored["train"], stored["val"])
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        raise InputError(f"{path}: damaged. Delete it, and repeat `audit run` where the data is.") from None
 
 
 def _path(folder: Path, lock: Lock, key: TrialKey, size: int) -> Path:

@@ -26,9 +26,8 @@ def run(job: Job, device: str, number: int, on_epoch: Callable[[int], None]) -> 
     predicted = {name: _predict(fitted, rows) for name, rows in job.rows.items() if name != "train"}
     checkpoint = {}
     if "test" in job.rows:
-        with suppress(
-            Exception
-        ):  # not every estimator can be stored without pickle, and a verdict needs none
+        # Not every estimator can be stored without pickle, and a verdict needs no checkpoint.
+        with suppress(Exception):
             checkpoint = fitted.checkpoint()
     outcome = Outcome(
         history=[],
@@ -66,7 +65,8 @@ def _fit(job: Job, chosen: slice) -> Estimator:
 
 
 def restored(job: Job) -> Estimator:
-    return Estimator.restore(read_checkpoint(job.folder, job.key), job.candidate, job.tried.files)
+    checkpoint = read_checkpoint(job.folder, job.lock, job.key)
+    return Estimator.restore(checkpoint, job.candidate, job.tried.files)
 
 
 def _predict(fitted: Estimator, rows: Rows) -> Arrays:

@@ -61,7 +61,7 @@ def time(jobs: Sequence[Job], device: str) -> list[float]:
 
 def restored(job: Job, lane: Lane) -> Engine:
     """A stored trial's checkpoint."""
-    checkpoint = read_checkpoint(job.folder, job.key)
+    checkpoint = read_checkpoint(job.folder, job.lock, job.key)
     learner = lane.alone(
         restore_model, job.candidate, job.num_classes, job.tried.files, checkpoint, lane.device
     )

@@ -19,10 +19,8 @@ COLUMNS = ["dataset", "candidate", "seed", "metric", "value"]
 def clear_stale(audit: Audit) -> None:
     """Files of predictions are simply read again, and ensembles combined again."""
     for key in trial_keys(audit.lock.protocol):
-        if audit.lock.protocol.candidates[key.candidate].kind in (
-            "predictions",
-            "ensemble",
-        ) or not _is_current(audit, key):
+        kind = audit.lock.protocol.candidates[key.candidate].kind
+        if kind in ("predictions", "ensemble") or not _is_current(audit, key):
             shutil.rmtree(trial_folder(audit.trials, key), ignore_errors=True)
 
 

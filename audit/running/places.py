@@ -33,21 +33,24 @@ def read_places(folder: Path, lock: Lock, name: str) -> OwnFiles:
     candidate = lock.protocol.candidates[name]
     if candidate.model in MODELS:
         return OwnFiles()
-    fix = "Repeat `audit run`, which trains nothing again, to say where it is."
+    fix = "Repeat `audit run`, which trains nothing again."
     try:
         place = load_document(_path(folder), PLACES_FORMAT)["candidates"][name]
         if place["source"] != candidate.source:
             raise KeyError(name)
-    except (OSError, ValueError, KeyError):
-        raise InputError(f"{folder}: {name} is built by {candidate.model}. {fix}") from None
-    for path, before in place["stamps"].items():
-        if stamp(Path(path)) != before:
+        files = OwnFiles(
+            {"model": Path(place["model"])},
+            {digest: Path(path) for digest, path in place["given"].items()},
+            {Path(path): value for path, value in place["stamps"].items()},
+        )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{_path(folder)}: does not say where {candidate.model} is. {fix}") from None
+    for path, before in files.stamps.items():
+        if stamp(path) != before:
             raise InputError(
                 f"{path}: changed or moved since {name} was trained. Restore it. If it has moved: {fix}"
             )
-    return OwnFiles(
-        {"model": Path(place["model"])}, {digest: Path(path) for digest, path in place["given"].items()}
-    )
+    return files
 
 
 def _path(folder: Path) -> Path:

@@ -44,17 +44,13 @@ def store(
 
 def extend(job: Job, restore: Callable[[], Callable[[Rows], Arrays]]) -> Outcome:
     """Add probes and external sets to a stored trial. The trial as it was is kept."""
-    trial, checkpoint = read_trial(job.folder, job.lock, job.key), read_checkpoint(job.folder, job.key)
+    trial = read_trial(job.folder, job.lock, job.key)
     assert trial
-    if not checkpoint:
-        raise InputError(
-            "its checkpoint, model.*, is not in its folder. Copy it there from where it was trained."
-        )
+    checkpoint = read_checkpoint(job.folder, job.lock, job.key)
     predict, (known, *added) = restore(), job.rows
     stored = trial.predictions[known].logits
-    if not np.linalg.norm(predict(job.rows[known])["logits"] - stored) <= SAME_LOGITS * np.linalg.norm(
-        stored
-    ):
+    gap = np.linalg.norm(predict(job.rows[known])["logits"] - stored)
+    if not gap <= SAME_LOGITS * np.linalg.norm(stored):
         raise InputError(
             f"its checkpoint does not give the stored logits of {known}. Restore the trial's own."
         )

@@ -99,7 +99,7 @@ def write_gitignore(folder: Path) -> None:
 
 def read_lock(folder: Path) -> Lock:
     path = folder / LOCK_NAME
-    if not path.is_file():
+    if not path.exists():
         raise InputError(
             f"{folder}: no results here ({LOCK_NAME} is missing). Run `audit run PROTOCOL` first."
         )
@@ -108,7 +108,7 @@ def read_lock(folder: Path) -> Lock:
         if _digest(document) != document.get("digest"):
             raise ValueError("it does not match its digest")
         return Lock.model_validate(document)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path}: edited or damaged ({cause}). Restore it from version control.") from error
 

@@ -6,18 +6,18 @@ import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from audit.atomic import write_file
 from audit.errors import InputError
 from audit.protocol.resolved import DataFacts, Protocol, Strict
-from audit.store.formats import digest, dump_document, load_document
+from audit.store.formats import digest, dump_document, has_digest, load_document
 from audit.store.lock import Lock, Recipes
 
 TRIAL_FORMAT = 2
@@ -45,7 +45,7 @@ class Outcome(Strict):
     """The first epoch in which every schedule of the model has begun to act."""
     weights_sha256: str | None = None
     """Of the file that the backbone started from."""
-    cost: dict[str, int]
+    cost: dict[str, Annotated[int, Field(lt=2**63)]]
     """`params` and `macs`, where they could be counted."""
     versions: dict[str, str]
     device: dict[str, str | int]
@@ -57,6 +57,13 @@ class Outcome(Strict):
     searched: dict[str, Any] = Field(default_factory=dict)
     """Those that an estimator's own search inside train chose, or an ensemble's counts and weights."""
 
+    @field_validator("history")
+    @classmethod
+    def _epochs_are_whole(cls, history: list[dict[str, int | float]]) -> list[dict[str, int | float]]:
+        if any({"epoch", "train_loss", "val_macro_f1"} - epoch.keys() for epoch in history):
+            raise ValueError("an epoch lacks a value")
+        return history
+
 
 class Record(Outcome):
     """trial.json."""
@@ -67,6 +74,8 @@ class Record(Outcome):
     external: dict[str, str] = Field(default_factory=dict)
     settings: dict[str, Any]
     predictions_sha256: str
+    checkpoint_sha256: dict[str, str] | None = None
+    """By file. None in a trial from before these were recorded."""
 
     def lacks(self, dataset: DataFacts) -> list[str]:
         """The dataset's probes and external sets that this trial has not predicted."""
@@ -124,7 +133,7 @@ def write_trial(
     `checkpoint` holds the contents of the files `model.*`, by name.
     """
     dataset = lock.protocol.datasets[key.dataset]
-    table = _to_parquet(predictions, dataset.classes)
+    table, files = _to_parquet(predictions, dataset.classes), checkpoint or {}
     settings = lock.protocol.candidates[key.candidate].model_dump(exclude={"seeds", "context"})
     record = Record(
         **{name: getattr(outcome, name) for name in Outcome.model_fields},
@@ -134,13 +143,14 @@ def write_trial(
         external={name: digest for name, digest in dataset.external.items() if name in predictions},
         settings={**settings, "seed": key.seed},
         predictions_sha256=hashlib.sha256(table).hexdigest(),
+        checkpoint_sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     )
     target = trial_folder(folder, key)
     partial = (staging or folder / "private") / uuid.uuid4().hex
     try:
         write_file(partial / "predictions.parquet", table)
         write_file(partial / "trial.json", dump_document(record.model_dump()))
-        for name, content in (checkpoint or {}).items():
+        for name, content in files.items():
             write_file(partial / name, content)
         if make_room:
             make_room()
@@ -157,16 +167,19 @@ def write_trial(
 def read_record(folder: Path, lock: Lock, key: TrialKey) -> Record | None:
     """A finished trial's record, or None if there is no trial. A stale or damaged one is an InputError."""
     place = trial_folder(folder, key)
-    if not place.is_dir() or not any(place.iterdir()):
+    try:
+        if not any(place.iterdir()):
+            return None
+    except FileNotFoundError:
         return None
+    except NotADirectoryError:
+        file = next(each for each in (place, *place.parents) if each.exists())
+        raise InputError(f"{file}: a file, where a folder of trials belongs. Move it away.") from None
     fix = "Restore the folder, or move it away and repeat `audit run` to train it again."
     try:
         record = Record.model_validate(load_document(place / "trial.json", TRIAL_FORMAT))
-        if (
-            hashlib.sha256((place / "predictions.parquet").read_bytes()).hexdigest()
-            != record.predictions_sha256
-        ):
-            raise ValueError("predictions.parquet has changed")
+        if not has_digest(place / "predictions.parquet", record.predictions_sha256):
+            raise ValueError("predictions.parquet is missing or has changed")
     except (ValueError, FileNotFoundError) as error:
         raise InputError(f"{place}: this trial is damaged ({str(error).splitlines()[0]}). {fix}") from error
     if record.digest != trial_digest(lock.recipes, key):
@@ -185,8 +198,23 @@ def read_trial(folder: Path, lock: Lock, key: TrialKey) -> Trial | None:
     return Trial(record, _from_table(table, lock.protocol.datasets[key.dataset].classes))
 
 
-def read_checkpoint(folder: Path, key: TrialKey) -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in trial_folder(folder, key).glob("model.*")}
+def checkpoint_files(folder: Path, lock: Lock, key: TrialKey) -> list[Path]:
+    """Those of a stored trial. Any that is absent, or not the trial's own, is an InputError."""
+    place, record = trial_folder(folder, key), read_record(folder, lock, key)
+    digests = record.checkpoint_sha256 if record else None
+    fix = "Copy it from where this trial was trained, or move the folder away and repeat `audit run`."
+    if digests == {}:
+        raise InputError(f"{place}: this model could not be stored, so it cannot predict anything new.")
+    if not (found := sorted(place.glob("model.*"))):
+        raise InputError(f"{place}: its checkpoint, model.*, is not here. Git ignores checkpoints. {fix}")
+    for name, sha256 in (digests or {}).items():
+        if not has_digest(place / name, sha256):
+            raise InputError(f"{place / name}: missing, damaged or another trial's. {fix}")
+    return [path for path in found if digests is None or path.name in digests]
+
+
+def read_checkpoint(folder: Path, lock: Lock, key: TrialKey) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in checkpoint_files(folder, lock, key)}
 
 
 def trial_digest(recipes: Recipes, key: TrialKey) -> str:

@@ -7,11 +7,14 @@ import random
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from audit.errors import InputError, suggestion
 from audit.protocol.models import loss_settings
@@ -84,6 +87,40 @@ def _module(path: Path) -> Any:
             del sys.modules[name]
             raise
     return module
+
+
+@contextmanager
+def as_a_guest(files: OwnFiles) -> Iterator[None]:
+    """Encloses building a model in the user's process, which keeps its arguments, modules and random state.
+
+    The code is read afresh: the process may hold an earlier version, or another folder's file of that name.
+    """
+    homes = [path.parent for path in files.code.values()]
+    names = {
+        path.relative_to(home).parts[0].removesuffix(".py")
+        for path in files.stamps
+        for home in homes
+        if path.is_relative_to(home)
+    }
+    clashing = [
+        name
+        for name, path in (local_modules() if homes else {}).items()
+        if path in files.stamps or name.partition(".")[0] in names
+    ]
+    # With the packages above them, which may have no file.
+    packages = {package for name in clashing for package in accumulate(name.split("."), "{}.{}".format)}
+    hidden = {name: sys.modules.pop(name) for name in packages if name in sys.modules}
+    _module.cache_clear()
+    arguments, search, bytecode = sys.argv[:], sys.path[:], sys.dont_write_bytecode
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        sys.modules.update(hidden)
+        sys.argv[:], sys.dont_write_bytecode = arguments, bytecode
+        sys.path[:] = dict.fromkeys([*search, *sys.path])  # a model may import more as it predicts
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 def stamp(path: Path) -> str:

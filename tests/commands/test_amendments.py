@@ -8,7 +8,10 @@ from PIL import Image
 
 import audit
 from audit import InputError
+from audit.running.jobs import Job
+from audit.running.storing import extend
 from audit.store.lock import read_lock
+from audit.store.trials import TrialKey, read_trial
 
 
 def test_a_new_margin_is_marked_with_the_original_label(files):
@@ -47,7 +50,7 @@ def test_an_amendment_before_any_result_is_on_record_but_not_post_hoc(files):
 
 def test_superseded_trials_are_kept_and_come_back(finished, unbroken):
     finished.edit("width: 64", "width: 32")
-    assert {key.candidate for key in finished.run(amend="narrower").trained} == {"Slim"}
+    assert {key.candidate for key in finished.run(amend="narrower", jobs=1).trained} == {"Slim"}
     old = "d/Slim/1/predictions.parquet"
     assert (finished.out / "superseded/1" / old).read_bytes() == (unbroken.out / "trials" / old).read_bytes()
     finished.edit("width: 32", "width: 64")
@@ -79,7 +82,7 @@ def with_site(finished):
 def test_an_external_set_added_later_equals_one_planned_from_the_start(with_site, unbroken, tmp_path):
     planned = with_site.copy(tmp_path / "planned")
     shutil.rmtree(planned.out)
-    later, first = with_site.run(amend="a second site").results, planned.run().results
+    later, first = with_site.run(amend="a second site", jobs=1).results, planned.run(jobs=1).results
     assert with_site.stored("model.safetensors") == unbroken.stored("model.safetensors")
     assert [json.loads(text)["time"] for text in with_site.stored("trial.json").values()] == [
         json.loads(unbroken.stored("trial.json")[key])["time"] for key in with_site.stored("trial.json")
@@ -91,13 +94,20 @@ def test_an_external_set_added_later_equals_one_planned_from_the_start(with_site
 
 
 def test_an_external_set_needs_the_trials_own_checkpoint(with_site):
-    slim = with_site.out / "trials" / "d" / "Slim"
-    (slim / "0" / "model.safetensors").unlink()
+    full = with_site.out / "trials" / "d" / "Full"
+    (full / "0" / "model.safetensors").unlink()
     with pytest.raises(InputError, match="Git ignores checkpoints"):
         with_site.run(amend="a second site")
-    shutil.copy(slim / "1" / "model.safetensors", slim / "0")
-    result = with_site.run(amend="a second site")
-    assert [
-        (str(key), "does not give the stored logits" in text) for key, text in result.failures.items()
-    ] == [("d/Slim/0", True)]
-    assert set(result.results.decisions.query("dataset == 'd:b'")["label"]) == {"INCONCLUSIVE"}
+    shutil.copy(full / "1" / "model.safetensors", full / "0")
+    with pytest.raises(InputError, match="another trial's"):
+        with_site.run(amend="a second site")
+    assert read_lock(with_site.out).amendments == []
+
+
+def test_a_checkpoint_that_gives_other_logits_extends_no_trial(finished, unbroken):
+    lock, key = read_lock(finished.out), TrialKey("d", "Slim", 0)
+    other = read_trial(finished.out, lock, key._replace(seed=1)).predictions["test"]
+    job = Job(finished.out, finished.out / "private", lock, key, {"test": None, "far": None}, None, {})
+    with pytest.raises(InputError, match="does not give the stored logits of test"):
+        extend(job, lambda: lambda rows: {"logits": other.logits})
+    assert finished.stored("trial.json") == unbroken.stored("trial.json")

@@ -1,6 +1,8 @@
 """Looking inside networks that were trained to find a planted mark."""
 
 import shutil
+import sys
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
@@ -73,7 +75,7 @@ def marked(template, tmp_path_factory):
         audit.split(project.path / data, project.path / name, external=data == "other")
     (project.path / "net.py").write_text(NET)
     project.protocol.write_text(PROTOCOL)
-    assert project.run().failures == {}
+    assert project.run(jobs=1).failures == {}
     return project
 
 
@@ -88,11 +90,32 @@ def test_a_dead_module_flips_nothing_and_a_vital_one_does(marked):
     assert table["Small", "bypass hidden.2", "js_divergence"] > 0
 
 
+class InThisProcess:
+    """Stands in for a worker, which would take longer to start than to answer."""
+
+    loss = None
+
+    def __init__(self, *preload):
+        pass
+
+    def ask(self, call):
+        return resolve_name(call.function)(*call.arguments)
+
+    def close(self):
+        pass
+
+
 @pytest.mark.parametrize(
     ("module", "message"),
     [("ded", "Did you mean 'dead'"), ("head", "zeroed but not bypassed"), ("spare", "never called")],
 )
-def test_a_module_that_cannot_be_bypassed_is_refused_before_training(marked, tmp_path, module, message):
+def test_a_module_that_cannot_be_bypassed_is_refused_before_training(
+    marked, tmp_path, monkeypatch, module, message
+):
+    for user in ("pool", "trying"):
+        monkeypatch.setattr(f"audit.running.{user}.Worker", InThisProcess)
+    for name in ("path", "argv"):
+        monkeypatch.setattr(sys, name, list(getattr(sys, name)))
     project = marked.copy(tmp_path / "copy")
     shutil.rmtree(project.out)
     project.edit("bypass: {Mine: [dead], Small: [hidden.2]}", f"bypass: {{Mine: [{module}]}}")
@@ -105,7 +128,7 @@ def test_the_gate_is_forced_and_f3_is_one_for_a_lone_image(finished):
         "reference: Full", "reference: Full\nanalyses: {counterfactuals: {seeds: 1, batch_sizes: [1, 16]}}"
     )
     finished.edit("epochs: 3,", "epochs: 3, checkpoint: last,")
-    finished.run(amend="so that the gate acts")
+    finished.run(amend="so that the gate acts", jobs=1)
     table = (
         analysis(finished, "counterfactuals").query("set == 'far'").set_index(["variant", "measure"])["value"]
     )
@@ -155,6 +178,15 @@ def test_explain_writes_the_four_maps_and_never_over_a_scan(marked, tmp_path):
     assert against["plausibility"][mask].mean() < 0.8 < against["plausibility"][~mask].mean()
     with pytest.raises(InputError, match="no earlier explanation"):
         audit.explain(marked.out, image, candidate="Small", output=image.parent)
+
+
+@pytest.mark.parametrize("size", [0, 2, 1000])
+def test_a_damaged_background_is_named(marked, tmp_path, size):
+    project = marked.copy(tmp_path / "copy")
+    (path,) = project.out.glob("private/backgrounds/*.npz")
+    path.write_bytes(path.read_bytes()[:size])
+    with pytest.raises(InputError, match=r"\.npz: damaged\. Delete it"):
+        audit.explain(project.out, project.path / "data/plain/0.png", candidate="Small")
 
 
 def test_an_ensemble_predicts_what_it_stored(marked):

@@ -1,8 +1,11 @@
 import json
+import random
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import audit
 from audit import InputError
@@ -132,13 +135,27 @@ def test_a_fault_is_named_with_its_line_before_anything_is_locked(fresh):
     assert not (fresh.out / "protocol.lock.json").exists()
 
 
+def test_one_process_loads_files_of_the_same_names_and_is_left_as_it_was(trained):
+    before = sys.argv[:], random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
+    models = [audit.load(trained.out, name, seed=0, device="cpu") for name in ("A", "B", "Linear")]
+    assert before == (sys.argv, random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002
+    for name, model in zip(("A", "B", "Linear"), models, strict=True):
+        row = pd.read_parquet(trained.out / f"trials/d/{name}/0/predictions.parquet").iloc[0]
+        gap = (row["logit_red"] - row["logit_green"]) / model.trained.runs[0].temperature
+        found = model.predict(trained.path / "data" / row["id"])["prob_red"][0]
+        assert found == pytest.approx(expit(gap), abs=1e-4)
+
+
 def test_own_models_predict_until_their_code_changes(trained, tmp_path):
     project = trained.copy(tmp_path / "moved")
-    project.run()
-    command = "predict", "reports/p", "data/red/0.png", "-o", "out.csv", "--candidate"
-    for name in ("B", "Linear"):
-        assert project.cli(*command, name)[0] == 0
+    places = project.out / "private" / "places.json"
+    places.write_text(places.read_text().replace(str(trained.path), str(project.path)))
+    command = "predict", "reports/p", "data/red/0.png", "-o", "out.csv", "--candidate", "Linear"
+    assert project.cli(*command)[0] == 0
     assert pd.read_csv(project.path / "out.csv")["predicted"].tolist() == ["red"]
     (project.path / "b" / "layers.py").write_text(LAYERS.format(3))
     with pytest.raises(InputError, match=r"layers\.py: changed or moved since B was trained"):
+        audit.load(project.out, "B")
+    places.write_text(places.read_text().replace('"stamps": {', '"stamps": 3, "more": {'))
+    with pytest.raises(InputError, match=r"places\.json: .* Repeat `audit run`"):
         audit.load(project.out, "B")

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,9 +33,22 @@ def test_a_gated_models_result_does_not_depend_on_the_other_images(unbroken):
 def test_what_cannot_predict_says_why(finished, files):
     with pytest.raises(InputError, match="Did you mean 'Slim'"):
         audit.load(finished.out, "slim")
-    (finished.out / "trials/d/Slim/1/model.safetensors").write_bytes(b"cut")
-    with pytest.raises(InputError, match=r"Slim.1: cannot be loaded"):
-        audit.load(finished.out, "Slim")
     files.run()
     with pytest.raises(InputError, match="made elsewhere"):
         audit.load(files.out, "Ours")
+
+
+def test_only_a_trials_own_checkpoint_predicts(finished):
+    first, second = (finished.out / "trials/d/Slim" / seed for seed in "01")
+    shutil.copy(first / "model.safetensors", second)
+    with pytest.raises(InputError, match=r"1.model\.safetensors: missing, damaged or another trial's"):
+        audit.load(finished.out, "Slim")
+
+    for path in (first / "trial.json", second / "trial.json"):  # as they were before they had the digest
+        record = json.loads(path.read_text())
+        del record["checkpoint_sha256"]
+        path.write_text(json.dumps(record))
+    assert len(audit.load(finished.out, "Slim", seed=0, device="cpu").models) == 1
+    (second / "model.safetensors").write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"Slim.1: cannot be loaded"):
+        audit.load(finished.out, "Slim", seed=1)

@@ -1,6 +1,7 @@
 """A clinic's table, from the split to explanations."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -189,6 +190,22 @@ def test_a_row_gets_the_same_result_alone_and_bad_rows_are_named(clinic):
         model.predict(rows.drop(columns="Age"))
     with pytest.raises(InputError, match=r":1: 'old' in 'Age' is not a number"):
         model.predict(rows.assign(Age="old"))
+    with pytest.raises(InputError, match="a dict of one row, not list"):
+        model.predict(rows.to_dict("records"))
+    with pytest.raises(InputError, match="fails on these inputs"), np.errstate(over="ignore"):
+        model.predict(rows.assign(Age=1e300))
+    pd.testing.assert_frame_equal(model.predict(rows.iloc[0]).drop(columns="id"), together[:1])
+
+
+@pytest.mark.parametrize("name", ["rows-contributions.csv", "rows-0.png"])
+def test_explaining_rows_replaces_only_an_earlier_explanation(clinic, tmp_path, name):
+    explain = partial(audit.explain, clinic.out, patients(1, 2), candidate="Linear", output=tmp_path)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="no earlier explanation"):
+        explain()
+    assert (tmp_path / name).read_text() == "mine"
+    (tmp_path / name).unlink()
+    assert explain().equals(explain())
 
 
 def test_a_rows_contributions_add_up_to_the_models_output(clinic, tmp_path):
