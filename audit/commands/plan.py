@@ -18,7 +18,7 @@ from audit.running.estimating import seconds_for
 from audit.running.pilot import pilot_scores, spreads
 from audit.running.pool import Pool, require_jobs
 from audit.running.preparing import claim, open_audit, pilot_folder
-from audit.running.scheduling import jobs_for, pending
+from audit.running.scheduling import jobs_for, lacking_uncertainty, pending
 from audit.running.tuning import fits_of
 from audit.stats.catalogue import COUNTS
 
@@ -66,12 +66,13 @@ def plan(
             with claim(audit.folder, "run"):
                 audit = amending.amend(audit, amend)
         found = pending(audit)
-        for key in found.files:
-            if audit.imports.path(key).exists():
-                audit.imports.read(key)
         # Until tuning has chosen, its first fit stands in.
         guessed = [(key, next(iter(fits_of(audit.lock, key).values()))) for key in found.waiting]
         work = jobs_for(audit, [*found.ready.items(), *guessed], audit.folder)
+        # This also reads the files, and so refuses a bad one.
+        power += lacking_uncertainty(
+            audit, work, (key for key in found.files if audit.imports.path(key).exists())
+        )
         seconds, where = seconds_for(work, pool, device, jobs), pool.describe(work, device, jobs)
     if lock:
         audit.freeze()

@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from audit.data.prediction_files import read_predictions
 from audit.errors import InputError
@@ -16,18 +17,14 @@ from audit.running.inputs import Inputs
 from audit.running.storing import supersede, untrained
 from audit.store.ledger import add_to_ledger, fingerprint, read_ledger
 from audit.store.lock import Amendment, Lock
-from audit.store.trials import (
-    Predictions,
-    TrialKey,
-    read_trial,
-    trial_digest,
-)
+from audit.store.trials import Predictions, TrialKey, read_trial, trial_digest
 
 
 class Imports:
     def __init__(self, file: ProtocolFile, inputs: Mapping[str, Inputs], pilot: bool) -> None:
         self._file, self._inputs, self._pilot = file, inputs, pilot
         self._read: dict[tuple[Path, str, int | None], dict[str, Predictions]] = {}
+        self._listed: dict[tuple[str, int | None], dict[str, pd.DataFrame]] = {}
         self.candidates = [
             name for name, entry in file.entry.candidates.items() if entry.model == PREDICTIONS
         ]
@@ -48,7 +45,9 @@ class Imports:
         if (place := (path, key.dataset, key.fold)) not in self._read:
             if not path.is_file():
                 raise InputError(f"{path}: no such file, which {key} needs.")
-            listed = {name: inputs.listed(name, key.fold) for name in inputs.names(key.fold)}
+            if (rows := (key.dataset, key.fold)) not in self._listed:
+                self._listed[rows] = {name: inputs.listed(name, key.fold) for name in inputs.names(key.fold)}
+            listed = self._listed[rows]
             needed = ["val"] if self._pilot else [name for name in listed if name != "train"]
             self._read[place] = {
                 name: Predictions(

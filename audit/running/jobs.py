@@ -72,6 +72,7 @@ class Tried:
     code: str = ""
     """A digest of the user's own files."""
     notes: list[str] = field(default_factory=list)
+    has_uncertainty: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,16 +15,17 @@ from audit.training.own import OwnFiles, imported_files, stamp
 
 def rehearse(candidate: Candidate, num_classes: int, files: OwnFiles, whole: bool) -> Tried:
     """With `whole`, the process is new: the contract is tried, and what the user's code imports is noted."""
-    kind, weights, notes = kind_of(candidate, num_classes, files), _weights(candidate, files), []
+    kind = kind_of(candidate, num_classes, files) if whole else candidate.kind
+    weights, cost, notes = _weights(candidate, files), dict[str, int](), list[str]()
     if kind == "estimator":
         # Not fitted here: a model may well need the real columns, as one that selects 20 of them does.
-        build_estimator(candidate, num_classes, 0, files)
-        cost = {}
-    elif whole:
-        checked = conformance(candidate, num_classes, weights, files)
-        cost, notes = checked.cost, checked.notes
+        uncertain = hasattr(build_estimator(candidate, num_classes, 0, files), "predict_with_uncertainty")
     else:
-        cost = _cost(candidate, num_classes, weights, files)
+        from audit.training.network_checks import check_network, measure
+
+        if whole:
+            notes, _ = check_network(candidate, num_classes, weights, files)
+        cost, uncertain = measure(candidate, num_classes, weights, files)
     imported = imported_files(path.parent for path in files.code.values()) if whole else {}
     code = {name: stamp(path) for name, path in imported.items()}
     if whole:
@@ -32,7 +33,7 @@ def rehearse(candidate: Candidate, num_classes: int, files: OwnFiles, whole: boo
             files, stamps={path: stamp(path) for path in (*imported.values(), *files.given.values())}
         )
     sha256 = content_digest(weights) if weights else None
-    return Tried(kind, cost, files, weights, sha256, digest(code)[:16] if code else "", notes)
+    return Tried(kind, cost, files, weights, sha256, digest(code)[:16] if code else "", notes, uncertain)
 
 
 def examine(candidate: Candidate, num_classes: int, files: OwnFiles) -> Conformance:
@@ -45,13 +46,3 @@ def _weights(candidate: Candidate, files: OwnFiles) -> Path | None:
     if named == "pretrained":
         return weights_fetcher()(settings_class(candidate.model)(**candidate.settings))
     return files.given.get(named)
-
-
-def _cost(candidate: Candidate, num_classes: int, weights: Path | None, files: OwnFiles) -> dict[str, int]:
-    from audit.training.building import build_model
-    from audit.training.cost import count_cost
-    from audit.training.optimiser import parameter_groups
-
-    network = build_model(candidate, num_classes, 0, weights, files).network
-    parameter_groups(network)
-    return count_cost(network, candidate.training.image_size)

@@ -13,7 +13,8 @@ from audit.running.jobs import Job, TrialError
 from audit.running.pool import Pool
 from audit.running.preparing import Audit
 from audit.running.progress import Progress
-from audit.running.scheduling import jobs_for, pending
+from audit.running.scheduling import jobs_for, lacking_uncertainty, pending
+from audit.store.lock import LOCK_NAME, write_gitignore
 from audit.store.trials import TrialKey
 
 
@@ -32,6 +33,8 @@ class Rounds:
     def finish(self, share: Container[TrialKey]) -> None:
         """Each trial of `share` is attempted once."""
         audit, attempted, cluster = self.audit, set[TrialKey](), None
+        if (audit.folder / LOCK_NAME).exists():
+            write_gitignore(audit.folder)  # a copy of the folder may have lost it
         with ExitStack() as stack:
             while True:
                 found = pending(audit)
@@ -55,6 +58,8 @@ class Rounds:
                         family = audit.rehearsals.family(work[0][0].candidate)
                         self.pool.start(family, self.device, self.at_once, len(work))
                 jobs = jobs_for(audit, work, self.staging)
+                for line in lacking_uncertainty(audit, jobs, files):
+                    self.say(line)
                 audit.freeze()
                 if files:
                     audit.imports.store(audit.trials, self.staging, audit.lock, files)

@@ -1,6 +1,6 @@
 """What an audit still lacks, as jobs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from audit.running.inputs import FITTING
 from audit.running.jobs import Job
 from audit.running.preparing import Audit
 from audit.running.tuning import chosen, fits_of, tuning_folder
+from audit.stats.catalogue import uncertainty_metrics
 from audit.store.trials import TrialKey, read_record, trial_keys
 
 
@@ -105,3 +106,20 @@ def jobs_for(audit: Audit, work: Iterable[tuple[TrialKey, dict[str, Any]]], stag
         job.rows.update(inputs.decode(names, key.fold, job.candidate.training.image_size))
         jobs.append(job)
     return sorted(jobs, key=lambda job: -job.work)
+
+
+def lacking_uncertainty(audit: Audit, jobs: Iterable[Job], files: Iterable[TrialKey]) -> Iterator[str]:
+    """A warning for each candidate that is to be judged on an uncertainty that it does not have."""
+    protocol = audit.lock.protocol
+    lacking = [job.key for job in jobs if not job.tried.has_uncertainty] + [
+        key for key in files if any(rows.uncertainty is None for rows in audit.imports.read(key).values())
+    ]
+    for dataset, name in sorted({key[:2] for key in lacking}):
+        facts = protocol.datasets[dataset]
+        endpoints = [each for each in uncertainty_metrics(list(facts.probes)) if each in facts.endpoints]
+        if endpoints and not protocol.candidates[name].context:
+            whom = "every candidate" if name == protocol.reference else "it"
+            yield (
+                f"{dataset}: {name} has no uncertainty of its own, so {' and '.join(endpoints)} will be "
+                f"INCONCLUSIVE for {whom}."
+            )

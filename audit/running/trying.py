@@ -44,7 +44,7 @@ class Rehearsals:
         """The candidate with these tuned settings. One that cannot be built is an InputError."""
         candidate, files = with_settings(self.candidates[name], tuned), self.files[name]
         if candidate.kind == "estimator" and not files.code:
-            return Tried("estimator", {}, files)
+            return Tried("estimator", {}, files, has_uncertainty=candidate.model == "tree_ensemble")
         if (key := self._key(dataset, name, candidate)) not in self._tried:
             worker = self._pool.worker(self.family(name))
             self._tried[key] = self._ask(worker, name, candidate, key[1], whole=False)

@@ -48,9 +48,10 @@ def conformance(candidate: Candidate, num_classes: int, weights: Path | None, fi
     """Raises if the model breaks the contract."""
     if kind_of(candidate, num_classes, files) == "estimator":
         return Conformance("estimator", {}, _check_estimator(candidate, num_classes, files))
-    from audit.training.network_checks import check_network
+    from audit.training.network_checks import check_network, measure
 
-    return Conformance("network", *check_network(candidate, num_classes, weights, files))
+    notes, eager = check_network(candidate, num_classes, weights, files)
+    return Conformance("network", measure(candidate, num_classes, weights, files)[0], notes, eager)
 
 
 def _check_estimator(candidate: Candidate, num_classes: int, files: OwnFiles) -> list[str]:

@@ -21,8 +21,8 @@ CPU = torch.device("cpu")
 
 def check_network(
     candidate: Candidate, num_classes: int, weights: Path | None, files: OwnFiles
-) -> tuple[dict[str, int], list[str], str]:
-    """The network's cost, notes, and why a GPU could not replay its step. Raises on a breach."""
+) -> tuple[list[str], str]:
+    """Notes, and why a GPU could not replay its step. Raises on a breach."""
 
     def learner(seed: int) -> Learner:
         model = build_model(candidate, num_classes, seed, weights, files)
@@ -56,7 +56,17 @@ def check_network(
             "its state_dict does not hold all that it predicts with, so a checkpoint would be incomplete. "
             "Keep layers in nn.ModuleList or nn.ModuleDict, and other tensors in buffers."
         )
-    return count_cost(build_model(candidate, num_classes, 0, weights, files).network, size), notes, eager
+    return notes, eager
+
+
+def measure(
+    candidate: Candidate, num_classes: int, weights: Path | None, files: OwnFiles
+) -> tuple[dict[str, int], bool]:
+    """The network's cost, and whether it has an uncertainty of its own."""
+    model, size = build_model(candidate, num_classes, 0, weights, files), candidate.training.image_size
+    cost = count_cost(model.network, size)
+    learner = Learner(model, candidate.training, np.ones(num_classes, np.int64), CPU, torch.float32)
+    return cost, "uncertainty" in learner.predict(torch.zeros(2, size, size, 3, dtype=torch.uint8))
 
 
 def _require_logits(learner: Learner, pixels: Tensor, num_classes: int) -> None:

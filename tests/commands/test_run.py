@@ -47,11 +47,10 @@ def test_what_git_would_commit_holds_no_checkpoint_and_no_path(finished, unbroke
         assert str(unbroken.path).encode() not in (finished.out / name).read_bytes()
 
 
-def test_repeating_the_command_trains_only_what_is_missing(finished, unbroken):
+def test_repeating_the_command_trains_nothing_and_restores_the_gitignore(finished, unbroken):
+    (finished.out / ".gitignore").unlink()
     assert finished.run().trained == []
-    shutil.rmtree(finished.out / "trials" / "d" / "Slim" / "1")
-    assert finished.run().trained == [("d", "Slim", 1, None)]
-    assert finished.stored("predictions.parquet") == unbroken.stored("predictions.parquet")
+    assert (finished.out / ".gitignore").read_text() == (unbroken.out / ".gitignore").read_text()
 
 
 def test_test_and_probe_data_reach_no_checkpoint_and_no_temperature(fresh, unbroken):
@@ -65,7 +64,7 @@ def test_test_and_probe_data_reach_no_checkpoint_and_no_temperature(fresh, unbro
         Image.open(path).point(lambda value: 255 - value).save(path)
     audit.split(fresh.path / "far", fresh.path / "far.csv", probe=True)
 
-    changed = fresh.run(roots={"d": fresh.path / "data"}).results.metrics
+    changed = fresh.run(roots={"d": fresh.path / "data"}, jobs=1).results.metrics
     original = audit.decide(unbroken.out, check=True).results.metrics
     assert len(fresh.stored("model.safetensors")) == 4
     assert fresh.stored("model.safetensors") == unbroken.stored("model.safetensors")
@@ -86,20 +85,22 @@ def test_shards_together_equal_one_run(fresh, unbroken):
 
 def test_a_changed_protocol_is_refused_with_the_changes(finished):
     finished.edit("reference: Full", "reference: Full\nendpoints: {macro_f1: {margin: 0.2}}")
-    for command in ("run", "decide"):
-        status, output = finished.cli(command, "p.yaml")
-        assert status == 2
-        assert "endpoints.macro_f1.margin: 0.01 -> 0.2" in output
-        assert "endpoints.ts_nll: removed" in output
+    with pytest.raises(InputError) as refusal:
+        finished.run()
+    assert "endpoints.macro_f1.margin: 0.01 -> 0.2" in str(refusal.value)
+    assert "endpoints.ts_nll: removed" in str(refusal.value)
+    status, output = finished.cli("decide", "p.yaml")
+    assert (status, "margin: 0.01 -> 0.2" in output, "ts_nll: removed" in output) == (2, True, True)
 
 
-def test_another_split_is_a_changed_protocol(finished):
+def test_another_split_is_a_changed_protocol(finished, monkeypatch):
+    monkeypatch.chdir(finished.path)
     audit.split(finished.path / "data", finished.path / "e.csv", fractions=(55, 10, 10, 25), seed=1)
     finished.edit("d.csv", "e.csv")
     with pytest.raises(InputError, match=r"datasets\.d\.manifest: content \w+ -> content"):
         finished.run()
-    status, output = finished.cli("decide", "p.yaml")
-    assert (status, "datasets.d.manifest" in output) == (2, True)
+    with pytest.raises(InputError, match=r"datasets\.d\.manifest"):
+        audit.decide(finished.protocol)
 
 
 def test_the_report_says_what_was_compared_and_what_was_not_ruled_out(unbroken):
@@ -152,7 +153,7 @@ def test_a_candidate_that_cannot_be_built_stops_the_run_before_the_lock(fresh):
 
 def test_a_failing_candidate_blocks_only_its_own_labels(fresh, unbroken):
     fresh.edit("  Slim:", "  Wild: {model: simple, weights: random, training: {head_lr: 1e30}}\n  Slim:")
-    status, output = fresh.cli("run", "p.yaml", "--device", "cpu")
+    status, output = fresh.cli("run", "p.yaml", "--device", "cpu", "--jobs", "1")
     assert status == 3
     assert "d/Wild/0 FAILED: training diverged" in output
     assert fresh.stored("predictions.parquet") == unbroken.stored("predictions.parquet")

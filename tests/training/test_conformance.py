@@ -7,6 +7,7 @@ import audit
 from audit import InputError
 from audit.protocol.models import MODELS, complete_settings, settings_class
 from audit.protocol.resolved import Candidate, Training
+from audit.running.rehearsal import rehearse
 from audit.training.conformance import conformance
 from audit.training.contract import UnusableError
 from audit.training.own import OwnFiles
@@ -105,6 +106,21 @@ def test_what_is_perhaps_not_meant_is_noted(check, setup, result, note):
 )
 def test_a_step_that_a_replay_would_freeze_stays_eager(check, setup, result, reason):
     assert check(setup, result).eager == reason
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "expected"),
+    [
+        ("small_cnn", {}, False),
+        ("small_cnn", {"loss": "edl"}, True),
+        ("mc_dropout", {}, True),
+        ("logistic", {}, False),
+        ("tree_ensemble", {}, True),
+    ],
+)
+def test_a_rehearsal_finds_whether_a_model_has_an_uncertainty(model, settings, expected):
+    stated = candidate(model, complete_settings(model, settings), MODELS[model].kind)
+    assert rehearse(stated, 3, OwnFiles(), whole=False).has_uncertainty == expected
 
 
 def forest(num_classes, trees):
