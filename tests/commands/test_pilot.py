@@ -10,14 +10,14 @@ def test_a_pilot_locks_nothing_replaces_what_is_stale_and_never_reads_test(fresh
     rows = pd.read_csv(fresh.path / "d.csv")
     for name in rows["id"][rows["split"].isin(["test", "cal"])]:
         (fresh.path / "data" / name).unlink()
-    result = fresh.run(pilot=True)
+    result = fresh.run(pilot=True, jobs=1)
     assert (result.results, len(result.trained), result.failures) == (None, 4, {})
     name = "trials/d/Full/1/predictions.parquet"
     real = pd.read_parquet(unbroken.out / name).query("split == 'val'")
     pd.testing.assert_frame_equal(pd.read_parquet(fresh.out / "private/pilot" / name), real)
 
     fresh.edit("width: 64", "width: 32")
-    status, output = fresh.cli("run", "p.yaml", "--pilot", "--device", "cpu")
+    status, output = fresh.cli("run", "p.yaml", "--pilot", "--device", "cpu", "--jobs", "1")
     assert (status, "2 of 4 trials" in output, "on val" in output) == (0, True, True)
     assert not any(word in output for word in ("PASS", "INCONCLUSIVE", "VETO"))
     subprocess.run(["git", "init", "-q"], cwd=fresh.out, check=True)

@@ -55,7 +55,7 @@ def test_each_fold_is_tuned_on_its_own_val_with_one_budget(files):
     audit.split("sklearn:breast_cancer", files.path / "d.csv", folds=3)
     (files.path / "models.py").write_text(MODELS)
     files.protocol.write_text(PROTOCOL)
-    result = files.run()
+    result = files.run(jobs=1)
     assert (len(result.trained), result.failures, set(result.results.decisions["folds"])) == (12, {}, {3})
     assert result.results.lock.protocol.interval == "seeds_and_samples"
 
@@ -83,7 +83,7 @@ def test_each_fold_is_tuned_on_its_own_val_with_one_budget(files):
 def test_a_diverging_fit_loses_and_the_report_shows_the_choice(fresh):
     fresh.edit("epochs: 3", "epochs: 1")
     fresh.edit("reference: Full", "reference: Full\ntune: {over: {head_lr: [1e30, 0.002]}}")
-    result = fresh.run()
+    result = fresh.run(jobs=1)
     assert result.failures == {}
     assert [choice.settings for choice in result.results.tuned] == [{"head_lr": 0.002}] * 2
     assert "head_lr 0.002" in (fresh.out / "report.md").read_text().replace("\\", "")
