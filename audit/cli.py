@@ -1,5 +1,6 @@
 """The `audit` command. It holds no logic, and imports a command only to run it."""
 
+import errno
 import io
 import sys
 from pathlib import Path
@@ -300,5 +301,6 @@ def main() -> None:
         print(error, file=sys.stderr)
         sys.exit(FINDING if isinstance(error, LeakError) else BAD_INPUT)
     except OSError as error:
-        print(f"{error.filename}: {error.strerror}." if error.filename else error, file=sys.stderr)
+        fix = " Change its permissions, or work on a copy." * (error.errno in (errno.EACCES, errno.EROFS))
+        print(f"{error.filename}: {error.strerror}.{fix}" if error.filename else error, file=sys.stderr)
         sys.exit(BAD_INPUT)

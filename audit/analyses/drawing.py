@@ -4,6 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -80,12 +81,13 @@ def save(
 
 
 def colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
+    """For anything but a candidate, starting beyond the colours that the first candidates take."""
+    return COLOURS[(index + TOGETHER) % len(COLOURS)]
 
 
 def candidate_colours(protocol: Protocol) -> Colours:
     others = (name for name in protocol.candidates if name != protocol.reference)
-    return {protocol.reference: "#000000"} | {name: colour(index) for index, name in enumerate(others)}
+    return {protocol.reference: "#000000"} | dict(zip(others, cycle(COLOURS)))
 
 
 def short(names: Iterable[Any], letters: int = 28) -> list[str]:

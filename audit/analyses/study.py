@@ -18,7 +18,7 @@ from audit.running.parts import Part
 from audit.running.pool import Pool
 from audit.running.preparing import Audit
 from audit.running.tuning import fits_of
-from audit.store.trials import TrialKey, trial_folder
+from audit.store.trials import TrialKey, checkpoint_files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,8 +84,7 @@ class Study(Stored):
         """For each stored trial, call `module:function` in a worker: `(job, device, lane, *arguments)`."""
         jobs, folder, answers = [], self.folder.resolve(), _Answers()
         for key, rows in work.items():
-            if not any(trial_folder(folder, key).glob("model.*")):
-                raise InputError(f"{trial_folder(self.folder, key)}: its checkpoint, model.*, is not here.")
+            checkpoint_files(self.folder, self.lock, key)
             tuned = self.trials[key].record.tuned
             tried = self.audit.rehearsals.tried(key.dataset, key.candidate, tuned)
             jobs.append(Job(folder, folder, self.lock, key, rows, tried, tuned, task=(function, *arguments)))

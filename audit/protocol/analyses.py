@@ -1,7 +1,7 @@
 """The table of analyses. Each is a module of `audit.analyses`, which loads only when it is used.
 
-It has `Settings`, `compute(study, settings) -> Computed`, `summary(table)` and `draw(table, colours)`, and may
-have `check(study, settings)`, which runs before any training, `draw_private(table)`, and
+It has `Settings`, `compute(study, settings) -> Computed`, `summary(table)` and `draw(table, colours)`. It
+may have `check(study, settings)`, which runs before any training, `draw_private(table)`, and
 `files(study, settings)`, for any further files that it reads.
 """
 

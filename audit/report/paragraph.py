@@ -36,30 +36,23 @@ def _design(results: Results) -> Iterator[str]:
 
 
 def _data(name: str, dataset: Dataset, composition: Composition | None) -> Iterator[str]:
-    noun = "images" if dataset.kind == "images" else "rows"
     sizes = listed(
         f"{dataset.rows[split]:,} {word}" for split, word in _SPLITS.items() if split in dataset.rows
     )
     how = f"{len(dataset.folds)} folds, the first with {sizes}" if dataset.folds else f"a split of {sizes}"
-    yield f"The dataset {name} ({len(dataset.classes)} classes) was frozen as {how} {noun}."
+    yield f"The dataset {name} ({len(dataset.classes)} classes) was frozen as {how} samples."
     if composition:
-        copies = (
-            "duplicate rows"
-            if noun == "rows"
-            else "copies and near-copies"
-            if composition.searched
-            else "exact copies"
-        )
+        copies = "copies or near-copies" if composition.searched else "copies"
         if composition.grouped_rows:
-            yield f"Each group of {noun}, and each set of {copies}, stayed within one split."
+            yield f"Samples known to share a group, or to be {copies}, stayed within one split."
         else:
-            yield f"Each set of {copies} stayed within one split; no {noun} were grouped by patient."
+            yield f"Known {copies} stayed within one split, and no two samples were known to share a patient."
     for role, own in {
         "out-of-distribution probe": dataset.probes,
         "external test set": dataset.external,
     }.items():
         if own:
-            sets = listed(f"{each} ({dataset.rows[each]:,} {noun})" for each in own)
+            sets = listed(f"{each} ({dataset.rows[each]:,} samples)" for each in own)
             yield f"Its {role}{'s were' if len(own) > 1 else ' was'} {sets}."
 
 

@@ -47,7 +47,7 @@ def costs(results: Results, holdout: Holdout) -> Table:
         candidate = protocol.candidates[name]
         records = [each.record for key, each in results.trials.items() if key[:2] == (holdout.name, name)]
         timed = records and candidate.kind in ("network", "estimator")
-        seconds = f"{np.median([each.seconds for each in records]):,.1f}" if timed else "n/a"
+        seconds = f"{np.median([each.seconds for each in records]):,.2f}" if timed else "n/a"
         epochs = [len(each.history) for each in records if each.history]
         design = [candidate.model, str(candidate.settings.get("loss", ""))]
         rows.append(
@@ -104,22 +104,21 @@ def splits(results: Results, dataset: str, composition: Composition | None) -> T
 
 
 def leakage(results: Results, compositions: Mapping[str, Composition]) -> Iterator[str]:
-    for name, facts in results.lock.protocol.datasets.items():
+    for name in results.lock.protocol.datasets:
         if (own := compositions.get(name)) is None:
             yield f"{name}: its composition is not stored. Repeat `audit run` to add it."
             continue
-        noun = "images" if facts.kind == "images" else "rows"
         yield f"{name}: the leakage check found no id, group or known copy in two splits."
         if own.grouped_rows:
-            yield f"{name}: {own.groups:,} groups. {own.grouped_rows:,} {noun} share theirs with another."
-        kind = "duplicate rows" if noun == "rows" else "copies or near-copies" if own.searched else "copies"
+            yield f"{name}: {own.groups:,} groups. {own.grouped_rows:,} rows share theirs with another."
+        kind = "copies or near-copies" if own.searched else "copies"
         if own.copies:
             disputed = f" The labels within {own.conflicting_sets:,} of them conflict." * bool(
                 own.conflicting_sets
             )
-            yield f"{name}: {own.copies:,} {noun} are {kind}, in {own.copy_sets:,} sets.{disputed}"
+            yield f"{name}: {own.copies:,} rows are {kind}, in {own.copy_sets:,} sets.{disputed}"
         else:
-            yield f"{name}: no {kind} were found."
+            yield f"{name}: its manifest records no {kind}."
         yield from (f"{name}: {warning}" for warning in own.shortcuts)
     yield from results.lock.caveats
 

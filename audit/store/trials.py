@@ -20,7 +20,7 @@ from audit.protocol.resolved import DataFacts, Protocol, Strict
 from audit.store.formats import digest, dump_document, has_digest, load_document
 from audit.store.lock import Lock, Recipes
 
-TRIAL_FORMAT = 2
+TRIAL_FORMAT = 3
 
 
 class TrialKey(NamedTuple):

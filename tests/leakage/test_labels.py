@@ -19,6 +19,6 @@ def test_a_label_corrected_after_freezing_is_a_finding(kind, tmp_path, listing):
 
 
 def test_measurements_as_labels_are_named_as_the_cause(tmp_path):
-    (tmp_path / "t.csv").write_text("age,label\n" + "".join(f"{n},{n / 7}\n" for n in range(100)))
+    (tmp_path / "t.csv").write_text("age,label\n" + "".join(f"{n * 7 % 13},{n / 7}\n" for n in range(100)))
     with pytest.raises(audit.InputError, match="look like measurements"):
         audit.split(tmp_path / "t.csv", tmp_path / "m.csv")

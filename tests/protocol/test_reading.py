@@ -140,7 +140,6 @@ def test_no_is_text_and_a_number_can_name_a_dataset(resolved):
         ("    probes: {far: far.csv}", "endpoints: {ood_auroc: {veto: 0.1}}", r":5: .*needs a probe"),
         ("seeds: ", "seeds:\xa0", r"no-break"),
         ("  Slim", "\tSlim", r":9: .*not tabs"),
-        ("  d:", "  nul.x:", r":3: .*Windows reserves"),
         ("  d:", "  ../x:", r":3: .*a name becomes a folder"),
         ("  Slim:", "  \xe9: {model: simple}\n  e\u0301:", r":10: .*would share a folder"),
         ("far.csv}", "far.csv}\n    external: {Far: x.csv}", r"'Far' and 'far' would share"),

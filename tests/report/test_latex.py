@@ -43,7 +43,7 @@ def test_the_methods_paragraph_follows_the_lock(make_results, make_protocol, ame
     for words in (
         "We compared Good and Bad with the reference Full",
         "was not amended",
-        "100 training, 20 validation, 120 calibration and 300 test images",
+        "100 training, 20 validation, 120 calibration and 300 test samples",
         "up to 30 epochs in class-balanced batches of 16",
         r"paired over 3 seeds, and given two-sided 90\% t intervals.",
         r"0.01 in macro\_f1 and 0.02 in ts\_nll",

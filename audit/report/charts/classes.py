@@ -35,7 +35,7 @@ def confusion(subject: Subject) -> Iterator[Picture]:
 
 
 def splits(dataset: str, classes: Sequence[str], composition: Composition, folds: bool) -> Picture:
-    caption = f"{dataset}: the rows of each class in each split{' of the first fold' * folds}."
+    caption = f"{dataset}: The rows of each class in each split{' of the first fold' * folds}."
     return picture("splits", caption, partial(_splits, classes, composition), dataset)
 
 

@@ -90,7 +90,9 @@ class Subject:
             yield self.picture(kind, caption, partial(draw, self, names), *[str(number)] * (number > 1))
 
     def picture(self, kind: str, caption: str, draw: Callable[[], Any], *parts: str) -> Picture:
-        return picture(kind, f"{self.holdout.name}: {caption}", draw, self.holdout.name, *parts)
+        return picture(
+            kind, f"{self.holdout.name}: {caption[0].upper()}{caption[1:]}", draw, self.holdout.name, *parts
+        )
 
 
 def picture(kind: str, caption: str, draw: Callable[[], Any], *parts: str) -> Picture:
