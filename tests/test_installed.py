@@ -66,8 +66,9 @@ def test_as_a_module_it_ignores_a_users_candidates(scripts, work):
 
 def test_init_and_run_reach_a_report_with_no_file_edited(scripts, work):
     (work / "audit.py").write_text(TRAP)
-    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)).round(3), columns=["size", "age"])
-    rows.assign(label=np.where(rows["size"] > 0, "ill", "well")).to_csv(work / "clinic.csv", index=False)
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)).round(3), columns=["Size", "Age"])
+    rows["Side"] = ["left", "right"] * 30
+    rows.assign(label=np.where(rows["Size"] > 0, "ill", "well")).to_csv(work / "clinic.csv", index=False)
     # With the folds that so small a table gets otherwise, it would take five times as long.
     said = call(scripts / "audit", "init", "clinic.csv", "--fractions", "60,0,15,25", cwd=work)
     program, *arguments = said.splitlines()[-1].split()
@@ -80,3 +81,6 @@ def test_init_and_run_reach_a_report_with_no_file_edited(scripts, work):
     # The beeswarm has a dot for each patient.
     (beeswarm,) = re.findall('src="([^"]+)"', private)
     assert beeswarm not in page
+
+    (example,) = re.findall("```python\n(.*?)```", (CHECKOUT / "docs/predicting.md").read_text(), re.DOTALL)
+    assert "prob_ill" in call(scripts / "python", "-P", "-c", f"import audit\n{example}", cwd=work)

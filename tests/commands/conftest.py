@@ -53,7 +53,7 @@ class Project:
         return process.returncode, output
 
     def run(self, **options):
-        return audit.run(self.protocol, out=self.out, device="cpu", quiet=True, **options)
+        return audit.run(self.protocol, out=self.out, device="cpu", quiet=True, **{"jobs": 1, **options})
 
     def edit(self, old, new):
         assert old in self.protocol.read_text()

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-PAGE = (Path(__file__).parents[2] / "docs" / "own-models.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "own-models.md").read_text()
 
 
 def test_the_page_on_own_models_leads_to_verdicts(tmp_path):
@@ -22,3 +23,18 @@ def test_the_page_on_own_models_leads_to_verdicts(tmp_path):
         ["Shallow", "FAIL"],
         ["Few", "FAIL"],
     ]
+
+
+def test_the_example_in_python_runs(tmp_path, draw, monkeypatch, capsys):
+    draw(
+        tmp_path / "scans",
+        [f"{'ab'[patient % 2]}/{patient}_{view}.png" for patient in range(20) for view in (0, 1)],
+    )
+    (tmp_path / "protocols").mkdir()
+    (tmp_path / "protocols" / "scans.yaml").write_text(
+        "seeds: 2\ndatasets: {scans: {manifest: ../manifests/scans.csv}}\ntraining: {image_size: 32}\n"
+        "candidates: {Loose: {model: logistic}, Tight: {model: logistic, C: 0.01}}\nreference: Loose\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    exec(re.search("```python\n(.*?)```", (DOCS / "running.md").read_text(), re.DOTALL)[1], {})
+    assert re.match(r"\{\} .*Tight", capsys.readouterr().out, re.DOTALL)
