@@ -30,11 +30,14 @@ def _cache_in_temporary_folder(tmp_path_factory):
 def real_drawing():
     """An audit's own figures take seconds, so they are drawn only for a test that asks for `figures`."""
     real, blank = report_files.save, io.BytesIO()
-    Image.new("L", (1, 1)).save(blank, "png", dpi=(100, 100))
+    Image.new("L", (1, 1)).save(blank, "png")
+
+    def save(folder, name, *_):
+        write_file(folder / f"{name}.png", blank.getvalue())
+        return {name: 1}
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            report_files, "save", lambda at, name, *_: write_file(at / f"{name}.png", blank.getvalue())
-        )
+        patch.setattr(report_files, "save", save)
         yield real
 
 

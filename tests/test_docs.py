@@ -42,6 +42,7 @@ def test_every_piece_of_a_protocol_is_valid(block):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
-        assert (target := (page.parent / (name or page.name)).resolve()).exists()
+        target = (page.parent / (name or page.name)).resolve()
+        assert target.exists()
         headings = re.findall("^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]

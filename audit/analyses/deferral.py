@@ -178,10 +178,12 @@ def _confusion(tested: Tested, runs: Runs, threshold: float, classes: list[str])
 def summary(table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     rows = table[table["part"] == "metrics"]
     subjects = ", ".join(f"'{name}'" for name in rows["class"].unique() if name)
+    averaged = ((rows["measure"] == "f1") & (rows["class"] == "")).any()
+    which = [f"those of {subjects}"] * bool(subjects) + ["means over the classes"] * int(averaged)
     text = (
         "Means over seeds, with bootstrap intervals over test rows. 'kept' rows have an uncertainty up to "
         "the threshold, and 'confident' rows are as many, chosen by the top probability alone. Precision, "
-        f"recall, F1 and AUROC are {f'those of {subjects}' if subjects else 'means over the classes'}."
+        f"recall, F1 and AUROC are {', or elsewhere '.join(which)}."
     )
     return text, spread_out(
         rows, ["dataset", "candidate", "threshold", "rows"], "measure", with_interval(rows)
@@ -192,7 +194,7 @@ def draw(table: pd.DataFrame, colours: Colours) -> Iterator[tuple[str, Any]]:
     for (dataset, candidate), own in table.groupby(["dataset", "candidate"], sort=False):
         part = dict(iter(own.groupby("part")))
         threshold, classes = part["metrics"]["threshold"].iloc[0], part["confusion"]["class"].nunique()
-        side = max(3.0, 0.3 * classes + 1)
+        side = min(max(3.0, 0.3 * classes + 1), 7)
         figure, axes = panels(
             6, f"{dataset}: {candidate} defers above {threshold:g}", size=(side + 0.6, side)
         )
@@ -257,11 +259,14 @@ def _draw_confusion(ax: Any, cells: pd.DataFrame, title: str) -> None:
     names = short(cells["class"].unique(), 14)
     counts = cells["value"].to_numpy().reshape(len(names), -1)
     ax.imshow(counts, cmap="Blues", vmin=0)
-    for (row, column), value in np.ndenumerate(counts):
+    ax.set(xlabel="Predicted", ylabel="True", title=title)
+    if len(names) > 40:
+        return
+    for (row, column), value in np.ndenumerate(counts if len(names) <= 20 else []):
         if value or len(names) < 6:
             shade = "white" if value > counts.max() / 2 else "black"
             ax.text(
                 column, row, f"{value:.{int(value < 100)}f}", ha="center", va="center", color=shade, size=7
             )
     ax.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 2))
-    ax.set(yticks=range(len(names)), yticklabels=names, xlabel="Predicted", ylabel="True", title=title)
+    ax.set(yticks=range(len(names)), yticklabels=names)

@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
@@ -34,6 +35,9 @@ STYLE: Any = {
 }
 _METADATA = {"png": {"Software": None}, "pdf": {"Creator": None, "Producer": None, "CreationDate": None}}
 FORMATS = tuple(_METADATA)
+_MOST_PIXELS = 8000
+_MOST_BYTES = 180
+"""A file's name may have 255."""
 
 Colours = Mapping[str, str]
 """By candidate."""
@@ -60,10 +64,14 @@ def panels(
 
 def save(
     folder: Path, name: str, figures: Iterable[tuple[str, Any]], formats: Sequence[str] = ("png",)
-) -> None:
-    """As `<name>-<subject>.png`, or `<name>.png`. `figures` must draw them only as it is asked for them."""
+) -> dict[str, float]:
+    """As `<name>-<subject>.png`, or `<name>.png`. `figures` must draw them only as it is asked for them.
+
+    Returns each one's width in inches, by its file's stem.
+    """
     import matplotlib
 
+    widths = {}
     # A glyph that the font lacks is drawn as a box, and needs no warning besides.
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
         for subject, figure in figures:
@@ -74,10 +82,20 @@ def save(
             # Laying out takes longer than drawing, and would be repeated for each format.
             figure.get_layout_engine().execute(figure)
             figure.set_layout_engine(None)
-            stem = f"{name}{subject and '-'}{subject.replace(':', '-')}"
+            stem, size = file_stem(name, subject), figure.get_size_inches()
+            widths[stem], dpi = size[0], min(figure.dpi, _MOST_PIXELS / size.max())
             for kind in formats:
-                figure.savefig(content := io.BytesIO(), format=kind, dpi=figure.dpi, metadata=_METADATA[kind])
+                figure.savefig(content := io.BytesIO(), format=kind, dpi=dpi, metadata=_METADATA[kind])
                 write_file(folder / f"{stem}.{kind}", content.getvalue())
+    return widths
+
+
+def file_stem(kind: str, subject: str = "") -> str:
+    """An @ stands for the colon before an external set or a probe, since no name holds one."""
+    safe = subject.replace(":", "@").encode()
+    if len(safe) > _MOST_BYTES:
+        safe = safe[:_MOST_BYTES] + f"~{zlib.crc32(safe):08x}".encode()
+    return f"{kind}{subject and '-'}{safe.decode(errors='ignore')}"
 
 
 def colour(index: int) -> str:

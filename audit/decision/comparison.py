@@ -40,8 +40,13 @@ class Comparison:
     @property
     def pairs(self) -> int:
         """Of those seeds, the ones at which both models have a value in every fold."""
+        return len(self.differences)
+
+    @property
+    def differences(self) -> FloatArray:
+        """For each of those pairs, its mean over the folds."""
         ours, theirs = self._values(self.seeds)
-        return int((np.isfinite(ours) & np.isfinite(theirs)).all(axis=1).sum())
+        return (means := (ours - theirs).mean(axis=1))[np.isfinite(means)]
 
     def blocks(self, seeds: int) -> dict[Source, Block]:
         """The samples that the endpoint depends on, with both models' influences on each."""

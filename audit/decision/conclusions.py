@@ -9,7 +9,7 @@ from audit.decision.design import holdouts
 from audit.decision.phrases import listed, origin
 from audit.decision.sentences import is_settled, marked, outcome
 from audit.protocol.resolved import Protocol
-from audit.stats.catalogue import COUNTS, is_per_probe
+from audit.stats.catalogue import COUNTS, is_per_probe, without_probe
 
 _CLEAR = ("PASS", "superior", "NOT_VETOED")
 _RULED_OUT = ("worse", "harm shown", "blocked")
@@ -71,9 +71,7 @@ def _recurrence(rows: Sequence[Decision]) -> Iterator[str]:
     for candidate, own in _grouped([row for row in rows if not row.blocked], "candidate").items():
         by_metric: dict[str, list[Decision]] = {}
         for row in own:
-            # Each dataset may have a probe of its own.
-            metric = row.endpoint.partition(":")[0] if is_per_probe(row.endpoint) else row.endpoint
-            by_metric.setdefault(metric, []).append(row)
+            by_metric.setdefault(without_probe(row.endpoint), []).append(row)
         same, different = [], []
         for metric, found in by_metric.items():
             if len(_grouped(found, "dataset")) < 2:

@@ -22,6 +22,7 @@ from audit.decision.sentences import sentence
 from audit.decision.sequence import called_for
 from audit.protocol.resolved import Protocol
 from audit.stats.catalogue import PER_CLASS
+from audit.stats.softmax import FloatArray
 from audit.store.lock import Lock, read_lock
 from audit.store.trials import TrialKey
 
@@ -71,6 +72,8 @@ class Results:
     differing_training: dict[str, dict[str, list[Any]]]
     trials: dict[TrialKey, Scores]
     """Those that could be scored, under the name of each test set."""
+    differences: dict[tuple[str, str, str], FloatArray]
+    """By dataset, candidate and endpoint: that of each seed behind the row."""
 
 
 def judge(folder: Path) -> Results:
@@ -98,6 +101,7 @@ def judge(folder: Path) -> Results:
         tuned=tuning.choices(protocol, evidence),
         differing_training=tuning.differing_training(protocol, evidence),
         trials=evidence.scores,
+        differences={each.row.names: each.differences for each in found},
     )
 
 

@@ -1,6 +1,5 @@
 """A manifest, with all that this machine can add to it."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -72,8 +71,10 @@ def gather(manifest: Manifest, given_root: Path | None, result: CheckResult, wit
         evidence.samples, evidence.located = samples, True
         _check_files(evidence, pd.Series([sample.sha256 for sample in samples]), result)
         if manifest.layout == "listing":
-            with suppress(InputError):  # the images may have been copied without their listing
+            try:
                 _check_labels(evidence, read_again(manifest, root).rows, result)
+            except InputError as error:  # the images may have been copied without their listing
+                result.unchecked.append(f"{manifest.path}: labels could not be read again: {error}")
     else:
         what = "changed, missing or identical" if (frozen == "").any() else "changed or missing"
         result.unchecked.append(
@@ -117,9 +118,9 @@ def _check_table(evidence: Evidence, result: CheckResult) -> None:
 
 def _check_labels(evidence: Evidence, rows: pd.DataFrame, result: CheckResult) -> None:
     """An audit uses the frozen labels, and so would pass over a correction in the table."""
-    frozen = evidence.manifest.rows["label"]
-    now = evidence.names.map(rows.drop_duplicates("id").set_index("id")["label"])
-    if ids := evidence.ids[(frozen != "") & now.notna() & (now != frozen)].tolist():
+    frozen = evidence.manifest.rows.assign(name=evidence.names)
+    both = frozen.merge(rows[["id", "label"]].set_axis(["name", "now"], axis=1), on="name")
+    if ids := both["id"][(both["label"] != "") & (both["now"] != both["label"])].unique().tolist():
         message = (
             f"{counted(len(ids), 'label')} changed in the table since the manifest was frozen: "
             f"{examples(ids)}. Restore the table, or split it again."

@@ -1,15 +1,20 @@
 """The analyses of a results folder: their figures, and their part of the reports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from audit.analyses.drawing import FORMATS, Colours, save
 from audit.analyses.records import fault, read_analysis, stored_records, trials_digest, write_analysis
 from audit.analyses.stored import Computed, Stored, read_trials
+from audit.decision.results import Results
 from audit.protocol.analyses import ANALYSES, analysis
-from audit.report.blocks import Block, Heading, Picture, Table, Text, titled
+from audit.report.blocks import Block, Heading, Picture, Table, Text
+from audit.report.display import incomplete
 from audit.store.lock import Lock
+
+Pictures = dict[str, list[Picture]]
+"""By analysis."""
 
 
 class Analyses(NamedTuple):
@@ -36,24 +41,26 @@ def open_analyses(folder: Path, lock: Lock, repair: bool) -> Analyses:
     return found
 
 
-def write_figures(folder: Path, analyses: Analyses, colours: Colours) -> None:
-    for name in ANALYSES:
-        for place in (folder, folder / "private"):
-            for old in (place / "figures").glob(f"{name}-*.png"):
-                old.with_suffix(".pdf").unlink(missing_ok=True)
-                old.unlink()
+def draw(folder: Path, analyses: Analyses, colours: Colours) -> tuple[Pictures, Pictures]:
+    """Saves and returns the public figures, and the private ones."""
+    found: tuple[Pictures, Pictures] = {}, {}
     for name, (public, private) in analyses.computed.items():
         module = analysis(name)
         if len(public):
-            save(folder / "figures", name, module.draw(public, colours), FORMATS)
+            found[0][name] = _pictures(save(folder / "figures", name, module.draw(public, colours), FORMATS))
         if private is not None:
-            save(folder / "private" / "figures", name, module.draw_private(private))
+            found[1][name] = _pictures(
+                save(folder / "private" / "figures", name, module.draw_private(private))
+            )
+    return found
 
 
-def sections(folder: Path, analyses: Analyses) -> Iterator[Block]:
+def sections(results: Results, analyses: Analyses, pictures: Pictures) -> Iterator[Block]:
     if analyses.computed or analyses.faults:
         yield Heading(2, "Analyses")
         yield Text("None of these changes a label. Each has its whole table in `analyses/`.", code=True)
+    if analyses.computed and (lacking := incomplete(results)):
+        yield Text(f"They use only the usable trials of {', '.join(lacking)}, or leave them out.")
     if analyses.faults:
         names = ", ".join(analyses.faults)
         yield Text(f"Out of date, and left out until `audit run` is repeated: {names}.", code=True)
@@ -64,13 +71,8 @@ def sections(folder: Path, analyses: Analyses) -> Iterator[Block]:
             continue
         text, shown = analysis(name).summary(computed.table)
         yield from (Text(text), Table([str(title) for title in shown], shown.astype(str).to_numpy().tolist()))
-        yield from _pictures(folder, name)
+        yield from pictures.get(name, [])
 
 
-def private_sections(folder: Path, analyses: Analyses) -> Iterator[Block]:
-    for name in analyses.computed:
-        yield from titled(name.capitalize(), _pictures(folder / "private", name))
-
-
-def _pictures(folder: Path, name: str) -> list[Picture]:
-    return [Picture(path.stem) for path in sorted((folder / "figures").glob(f"{name}-*.png"))]
+def _pictures(widths: Mapping[str, float]) -> list[Picture]:
+    return [Picture(stem, width=widths[stem]) for stem in sorted(widths)]

@@ -36,6 +36,8 @@ class Picture(NamedTuple):
     caption: str = ""
     draw: Callable[[], Any] | None = None
     """Gives the figure. An analysis draws its own."""
+    width: float = 0
+    """In inches, once it is saved."""
 
 
 Block = Heading | Text | Bullets | Table | Picture
@@ -43,6 +45,10 @@ Block = Heading | Text | Bullets | Table | Picture
 
 class Label(str):
     """A cell that begins with a label or a verdict."""
+
+
+class Judged(str):
+    """A cell with a value, a line break and its label, which nothing may part."""
 
 
 class Model(str):

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from audit.decision.design import Holdout
+from audit.decision.decisions import Decision
+from audit.decision.design import Holdout, holdouts
 from audit.decision.phrases import origin
 from audit.decision.results import Results
 from audit.stats.catalogue import COUNTS
+from audit.stats.per_class import MIN_SUPPORT
 
 DECIMALS = 4
 
@@ -46,11 +48,6 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def file_stem(kind: str, *names: str) -> str:
-    """No name holds an @, so no two test sets or probes share a file."""
-    return "-".join([kind, "@".join(names).replace(":", "@")]) if names else kind
-
-
 def interval_heading(results: Results) -> str:
     protocol = results.lock.protocol
     return f"{100 * protocol.confidence:g}% {'interval' if protocol.correction == 'none' else 'jointly'}"
@@ -84,6 +81,28 @@ def support(results: Results, holdout: Holdout) -> "pd.Series[int]":
     # The folds of a test split add up, whereas every fold sees the whole of an external set.
     once = own.drop_duplicates(["class"] if holdout.external else ["class", "fold"])
     return once.groupby("class", sort=False)["support"].sum()
+
+
+def scarce(results: Results, holdout: Holdout) -> set[str]:
+    """The classes with few test rows in some trial."""
+    table = results.per_class
+    return set(table.loc[(table["dataset"] == holdout.name) & (table["support"] < MIN_SUPPORT), "class"])
+
+
+def incomplete(results: Results, holdout: Holdout | None = None) -> list[str]:
+    """The models that lack a usable trial which the design calls for, on this test set or on any."""
+    lacking = (
+        key.candidate
+        for each in ([holdout] if holdout else holdouts(results.lock.protocol))
+        for key in results.wanted
+        if key.dataset == each.dataset and key._replace(dataset=each.name) not in results.trials
+    )
+    return list(dict.fromkeys(lacking))
+
+
+def is_blocked(row: Any) -> bool:
+    """Of a row of decisions.csv."""
+    return Decision(*(getattr(row, name) for name in Decision._fields)).blocked
 
 
 def means(

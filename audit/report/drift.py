@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ import pandas as pd
 from audit.data.writing import csv_text
 from audit.decision.results import Results
 from audit.report import latex, page
-from audit.report.analyses import Analyses, open_analyses, sections
+from audit.report.analyses import open_analyses, sections
+from audit.report.blocks import Block
 from audit.report.display import printable
 from audit.report.files import MARKDOWN, PAGE, csv_tables
 from audit.report.markdown import render
@@ -22,6 +23,7 @@ from audit.store.splits import read_splits
 
 _FIRST_RELEASE = {"metrics.csv": 6, "per_class.csv": 17, "decisions.csv": 16, "verdicts.csv": 4}
 """Its tables, and how many of today's columns each had."""
+_UNCOMPARED = re.compile(r"$|!\[|<figure>")
 _ROUNDED = re.compile(r"(-?\d+\.\d{4,})")
 
 
@@ -35,37 +37,44 @@ def drift(results: Results) -> list[str]:
             for name, table in tables.items()
             if name in _FIRST_RELEASE or (results.folder / name).exists()
         }
-    for name in [*tables, MARKDOWN]:
+    parts = list(sections(results, analyses, {}))
+    texts = {MARKDOWN: render(results, parts), **_presentations(results, parts)}
+    for name in [*tables, *texts]:
         path = results.folder / name
         if not path.is_file():
             found.append(f"{path}: missing")
             continue
         try:
-            if name != MARKDOWN:
+            if name in tables:
                 difference = _table_difference(_read(path), tables[name])
+            elif first and name == MARKDOWN:
+                difference = _foreign_row(_read(path).splitlines(), texts[name].splitlines())
             else:
-                lines = (
-                    _read(path).splitlines(),
-                    render(results, sections(results.folder, analyses)).splitlines(),
-                )
-                difference = _foreign_row(*lines, r"\|") if first else _difference("line", *lines, _same_line)
+                difference = _text_difference(_read(path), texts[name])
         except csv.Error as error:
             difference = f"not a CSV file ({error})"
         if difference:
             found.append(f"{path}: {printable(difference)}")
-    return [*found, *_of_presentations(results, analyses)]
+    return found
 
 
-def _of_presentations(results: Results, analyses: Analyses) -> Iterator[str]:
-    """The page and the LaTeX tables need not be committed. Where they are, their rows must be true."""
-    folder, compositions = results.folder, read_splits(results.folder, results.lock.protocol)
+def _presentations(results: Results, analyses: Sequence[Block]) -> dict[str, str]:
+    """The page and the LaTeX tables, as far as they are there. They need not be committed."""
+    compositions = read_splits(results.folder, results.lock.protocol)
     texts = {f"tables/{stem}.tex": text for stem, text in latex.files(results, compositions).items()}
-    blocks = list(page.blocks(results, compositions, sections(folder, analyses)))
-    for name, fresh in {**texts, PAGE: page.render(results, blocks, None)}.items():
-        if (path := folder / name).is_file():
-            lines = _read(path).splitlines(), fresh.splitlines()
-            if difference := _foreign_row(*lines, r"<tr>|.*\\\\$"):
-                yield f"{path}: {printable(difference)}"
+    texts[PAGE] = page.render(results, list(page.blocks(results, compositions, analyses)), None)
+    return {name: text for name, text in texts.items() if (results.folder / name).exists()}
+
+
+def _text_difference(stored: str, fresh: str) -> str:
+    """Apart from empty lines and figures."""
+    old, new = (
+        {number: line for number, line in enumerate(text.splitlines(), 1) if not _UNCOMPARED.match(line)}
+        for text in (stored, fresh)
+    )
+    return _difference(
+        "line", list(old.values()), list(new.values()), _same_line, [*old, stored.count("\n") + 1]
+    )
 
 
 def _is_of_first_release(results: Results) -> bool:
@@ -100,7 +109,11 @@ def _table_difference(stored: str, table: pd.DataFrame) -> str:
 
 
 def _difference(
-    unit: str, stored: Sequence[Any], fresh: Sequence[Any], same: Callable[[Any, Any], bool]
+    unit: str,
+    stored: Sequence[Any],
+    fresh: Sequence[Any],
+    same: Callable[[Any, Any], bool],
+    numbers: Sequence[int] = (),
 ) -> str:
     """The first of the rows or lines that differ, and how many more do. Empty if none does."""
     differing = [
@@ -111,15 +124,16 @@ def _difference(
     if not differing:
         return ""
     number, old, new = differing[0]
+    number = numbers[number - 1] if numbers else number
     more = f" (and {len(differing) - 1} more)" if len(differing) > 1 else ""
     return f"{unit} {number} is {_quoted(old)}, but the trials give {_quoted(new)}{more}"
 
 
-def _foreign_row(stored: Sequence[str], fresh: Sequence[str], row: str) -> str:
-    """The first stored line that matches `row`, and that the fresh text lacks or has in another order."""
-    remaining = (line for line in fresh if re.match(row, line))
+def _foreign_row(stored: Sequence[str], fresh: Sequence[str]) -> str:
+    """The first row of the stored report's tables that the fresh one lacks, or has in another order."""
+    remaining = iter(fresh)
     for number, line in enumerate(stored, start=1):
-        if re.match(row, line) and not any(_same_line(line, each) for each in remaining):
+        if line.startswith("|") and not any(_same_line(line, each) for each in remaining):
             return f"line {number} is {_quoted(line)}, which the trials do not give"
     return "" if stored else "empty"
 

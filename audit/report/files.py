@@ -8,13 +8,11 @@ import pandas as pd
 from audit.analyses.drawing import FORMATS, candidate_colours, save
 from audit.atomic import write_file
 from audit.data.writing import csv_text
-from audit.decision.design import holdouts
 from audit.decision.results import Results
 from audit.report import analyses, latex, markdown, page
-from audit.report.blocks import Block, Picture
-from audit.report.charts import style
-from audit.report.display import file_stem
+from audit.report.blocks import Block, Picture, titled
 from audit.store.splits import read_splits
+from audit.store.written import record_written, remove_written
 
 MARKDOWN, PAGE = "report.md", "report.html"
 
@@ -24,19 +22,26 @@ def write_report(results: Results) -> None:
     folder, protocol = results.folder, results.lock.protocol
     for name, table in csv_tables(results).items():
         write_file(folder / name, csv_text(table))
-    for path in _presentations(results):
+    for path in (folder / MARKDOWN, folder / PAGE, folder / "private" / PAGE):
         path.unlink(missing_ok=True)
+    remove_written(folder)
     found = analyses.open_analyses(folder, results.lock, repair=True)
-    analyses.write_figures(folder, found, candidate_colours(protocol))
-    sections = list(analyses.sections(folder, found))
+    public, private = analyses.draw(folder, found, candidate_colours(protocol))
+    sections = list(analyses.sections(results, found, public))
     write_file(folder / MARKDOWN, markdown.render(results, sections))
     compositions = read_splits(folder, protocol)
-    for stem, text in latex.files(results, compositions).items():
-        write_file(folder / "tables" / f"{stem}.tex", text)
-    _write_page(results, list(page.blocks(results, compositions, sections)))
-    if private := list(analyses.private_sections(folder, found)):
+    tables = {
+        folder / "tables" / f"{stem}.tex": text for stem, text in latex.files(results, compositions).items()
+    }
+    for path, text in tables.items():
+        write_file(path, text)
+    blocks = [_drawn(folder / "figures", block) for block in page.blocks(results, compositions, sections)]
+    secret = [block for name, own in private.items() for block in titled(name.capitalize(), own)]
+    record_written(folder, [*tables, *_files(folder, blocks), *_files(folder / "private", secret)])
+    write_file(folder / PAGE, page.render(results, blocks, folder / "figures"))
+    if secret:
         write_file(
-            folder / "private" / PAGE, page.render(results, private, folder / "private" / "figures", True)
+            folder / "private" / PAGE, page.render(results, secret, folder / "private" / "figures", True)
         )
 
 
@@ -52,25 +57,13 @@ def csv_tables(results: Results) -> dict[str, pd.DataFrame]:
     }
 
 
-def _write_page(results: Results, blocks: Sequence[Block]) -> None:
-    figures = results.folder / "figures"
-    for block in blocks:
-        if isinstance(block, Picture) and block.draw:
-            save(figures, block.name, (("", draw()) for draw in [block.draw]), FORMATS)
-    write_file(results.folder / PAGE, page.render(results, blocks, figures))
+def _drawn(figures: Path, block: Block) -> Block:
+    if not (isinstance(block, Picture) and block.draw):
+        return block
+    widths = save(figures, block.name, (("", draw()) for draw in [block.draw]), FORMATS)
+    return block._replace(width=widths[block.name])
 
 
-def _presentations(results: Results) -> Iterator[Path]:
-    """Every page, figure and LaTeX table that the protocol, at any of its stages, could have given."""
-    folder, subjects = results.folder, {tuple[str, ...]()}
-    for protocol in (results.lock.protocol, *(each.protocol for each in results.lock.amendments)):
-        for holdout in holdouts(protocol):
-            pages = map(str, range(2, len(protocol.candidates) + 1))
-            parts = [*protocol.datasets[holdout.dataset].probes, *pages]
-            subjects |= {(holdout.name,), *((holdout.name, part) for part in parts)}
-    yield from (folder / PAGE, folder / "private" / PAGE)
-    for names in subjects:
-        yield from (folder / "tables" / f"{file_stem(kind, *names)}.tex" for kind in latex.KINDS)
-        yield from (
-            folder / "figures" / f"{file_stem(kind, *names)}.{end}" for kind in style.KINDS for end in FORMATS
-        )
+def _files(folder: Path, blocks: Sequence[Block]) -> Iterator[Path]:
+    names = (f"{block.name}.{kind}" for block in blocks if isinstance(block, Picture) for kind in FORMATS)
+    return (path for name in names if (path := folder / "figures" / name).exists())

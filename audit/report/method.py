@@ -56,7 +56,7 @@ def tuning(results: Results) -> Iterator[Block]:
             [
                 each.dataset + ("" if each.fold is None else f", fold {each.fold}"),
                 each.candidate,
-                ", ".join(_flattened(each.settings)),
+                ", ".join(flattened(each.settings)),
             ]
             for each in results.tuned
         ]
@@ -100,7 +100,7 @@ def _protocol(results: Results) -> Iterator[str]:
             **stated_settings(candidate.model, candidate.settings),
         }
         settings |= dict.fromkeys(candidate.tune.over if candidate.tune else [], "tuned")
-        yield f"Candidate {name}: {', '.join(_flattened(settings))}."
+        yield f"Candidate {name}: {', '.join(flattened(settings))}."
     for name, dataset in protocol.datasets.items():
         rows = ", ".join(f"{split} {count:,}" for split, count in dataset.rows.items())
         calibration = dataset.calibration if "cal" in dataset.rows else "none, as there is no cal split"
@@ -138,10 +138,10 @@ def _searched(setting: tuple[str, list[Any] | Range]) -> str:
     return f"{name} among {', '.join(map(_value, values))}"
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for name, value in settings.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
+            yield from flattened(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name} {_value(value)}"
 

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -11,15 +12,12 @@ from audit.analyses.drawing import candidate_colours
 from audit.decision.design import holdouts
 from audit.decision.results import Results
 from audit.report import method, sections, summaries, wording
-from audit.report.blocks import Block, Bullets, Heading, Table, Text, is_numeric, titled
+from audit.report.blocks import Block, Bullets, Heading, Picture, Table, Text, is_numeric, titled
 from audit.report.charts import calibration, classes, cost, differences, doubt, training
 from audit.report.charts.style import Subject
 from audit.report.display import printable
 from audit.report.paragraph import methods
 from audit.store.splits import Composition
-
-_PIXELS_AN_INCH = 110
-"""On a screen."""
 
 
 def blocks(
@@ -42,7 +40,10 @@ def blocks(
     if results.lock.amendments:
         yield Text("The protocol was amended after it was locked: see Amendments.")
     if len(results.verdicts):
-        yield from (summaries.verdicts(results), Bullets(wording.reading(protocol)))
+        yield from (
+            summaries.verdicts(results),
+            Bullets([*wording.reading(protocol), *wording.qualifications(results)]),
+        )
     yield from titled("Paired differences", each(differences.forest, table(sections.differences)))
     yield from (*sections.conclusions(results), *sections.notes(results))
     yield from titled("Seed by seed", each(differences.seeds))
@@ -84,7 +85,7 @@ def render(results: Results, content: Sequence[Block], figures: Path | None, pri
         blocks=content,
         private=private,
         colours=candidate_colours(results.lock.protocol),
-        embedded=lambda name: figures and _embedded(figures / f"{name}.png"),
+        embedded=partial(_embedded, figures),
         label_of=lambda cell: found[0] if (found := re.match("[A-Z_]+", cell)) else "",
     )
 
@@ -101,10 +102,5 @@ def _splits(results: Results, compositions: Mapping[str, Composition]) -> Iterat
         yield _of(name, summaries.splits(results, name, own))
 
 
-def _embedded(path: Path) -> tuple[str, int]:
-    """A PNG file as base 64, and its width on a screen."""
-    from PIL import Image
-
-    with Image.open(path) as image:
-        width = round(image.width / image.info["dpi"][0] * _PIXELS_AN_INCH)
-    return base64.b64encode(path.read_bytes()).decode(), width
+def _embedded(figures: Path | None, picture: Picture) -> str:
+    return base64.b64encode((figures / f"{picture.name}.png").read_bytes()).decode() if figures else ""

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from audit.decision.design import Holdout
-from audit.decision.phrases import listed, origin
+from audit.decision.phrases import origin
 from audit.decision.results import Results
 from audit.report import display, wording
-from audit.report.blocks import Label, Model, Table
+from audit.report.blocks import Judged, Label, Model, Table
 from audit.stats.catalogue import COUNTS, SCALED
 from audit.stats.per_class import MIN_SUPPORT
 from audit.store.splits import Composition
@@ -20,7 +20,7 @@ def verdicts(results: Results) -> Table:
             row["dataset"],
             Model(row["candidate"]),
             Label(row["verdict"] + f" ({origin(row['original_verdict'])})" * row["post_hoc"]),
-            row["sentence"] + _untested(results, row["dataset"]),
+            row["sentence"],
         ]
         for row in results.verdicts.to_dict("records")
     ]
@@ -34,11 +34,11 @@ def candidates(results: Results, holdout: Holdout) -> Table:
     rows = []
     for name, means in display.means(results, holdout, metrics, "±").items():
         labels = {each.endpoint: each.marked for each in display.shown_decisions(results, holdout.name, name)}
-        pairs = ((mean, Label(labels.get(metric, ""))) for metric, mean in zip(metrics, means, strict=True))
-        rows.append([Model(display.role(results, name)), *(cell for pair in pairs for cell in pair)])
-    headings = ["Model", *(title for metric in metrics for title in (metric, ""))]
+        pairs = zip(metrics, means, strict=True)
+        cells = (Judged(f"{mean}\n{labels[metric]}") if metric in labels else mean for metric, mean in pairs)
+        rows.append([Model(display.role(results, name)), *cells])
     caption = f"{wording.described(protocol, holdout)} Labels are against {protocol.reference}."
-    return _without_empty_columns(Table(headings, rows, caption))
+    return Table(["Model", *metrics], rows, caption)
 
 
 def costs(results: Results, holdout: Holdout) -> Table:
@@ -61,7 +61,7 @@ def costs(results: Results, holdout: Holdout) -> Table:
         )
     caption = (
         "What each model is and costs. Time is a median trial's, and depends on the machine and its load."
-    )
+    ) + wording.counting(protocol)
     return _without_empty_columns(
         Table(["Model", "Structure", "Loss", "Parameters", "MACs", "Epochs", "Seconds"], rows, caption)
     )
@@ -78,14 +78,15 @@ def calibration(results: Results, holdout: Holdout) -> Table:
 
 
 def classes(results: Results, holdout: Holdout) -> Table:
-    support = display.support(results, holdout)
+    support, low = display.support(results, holdout), display.scarce(results, holdout)
     means = display.means(results, holdout, [f"f1:{name}" for name in support.index], "±")
     rows = [
-        [str(name), f"{count:,}" + " †" * (count < MIN_SUPPORT), *(cells[at] for cells in means.values())]
+        [str(name), f"{count:,}" + " †" * (name in low), *(cells[at] for cells in means.values())]
         for at, (name, count) in enumerate(support.items())
     ]
     caption = (
-        f"F1 of each class. {wording.averaged(results.lock.protocol, holdout)} † is under {MIN_SUPPORT} rows."
+        f"F1 of each class. {wording.averaged(results.lock.protocol, holdout)} "
+        f"† is under {MIN_SUPPORT} rows in a trial."
     )
     return Table(["Class", "Rows", *map(Model, means)], rows, caption)
 
@@ -106,12 +107,12 @@ def splits(results: Results, dataset: str, composition: Composition | None) -> T
 def leakage(results: Results, compositions: Mapping[str, Composition]) -> Iterator[str]:
     for name in results.lock.protocol.datasets:
         if (own := compositions.get(name)) is None:
-            yield f"{name}: its composition is not stored. Repeat `audit run` to add it."
+            yield f"{name}: its composition is not stored. Repeat 'audit run' to add it."
             continue
-        yield f"{name}: the leakage check found no id, group or known copy in two splits."
+        yield f"{name}: none of the ids, groups and copies that its manifest records is in two splits."
         if own.grouped_rows:
             yield f"{name}: {own.groups:,} groups. {own.grouped_rows:,} rows share theirs with another."
-        kind = "copies or near-copies" if own.searched else "copies"
+        kind = own.kind_of_copies
         if own.copies:
             disputed = f" The labels within {own.conflicting_sets:,} of them conflict." * bool(
                 own.conflicting_sets
@@ -135,11 +136,6 @@ def environments(results: Results) -> Table:
     return Table(
         ["Trials", "Device", "Versions"], [[f"{count:,}", *where] for where, count in counts.items()]
     )
-
-
-def _untested(results: Results, holdout: str) -> str:
-    untested = results.lock.protocol.datasets[holdout.partition(":")[0]].untested
-    return f" Not tested on this dataset: {listed(untested)}." if untested else ""
 
 
 def _without_empty_columns(table: Table) -> Table:

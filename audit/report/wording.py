@@ -27,6 +27,25 @@ def reading(protocol: Protocol) -> list[str]:
     ]
 
 
+def qualifications(results: Results) -> list[str]:
+    """What a verdict's reason would add, for a table that has none."""
+    protocol, found = results.lock.protocol, []
+    if ((results.decisions["margin"] == 0) & (results.decisions["rule"] == "margin")).any():
+        found.append("Under a margin of 0, a PASS does mean superiority on that endpoint.")
+    for name, dataset in protocol.datasets.items():
+        if dataset.endpoints and all(rule.margin is None for rule in dataset.endpoints.values()):
+            found.append(f"{name} has only veto rules, so a PASS shows neither non-inferiority nor safety.")
+        if dataset.untested:
+            found.append(f"Not tested on {name}: {listed(dataset.untested)}.")
+    return [*found, *dropped(results)]
+
+
+def counting(protocol: Protocol) -> str:
+    kinds = {candidate.kind for candidate in protocol.candidates.values()}
+    macs = " MACs are of convolutions and linear layers, without attention." * ("network" in kinds)
+    return macs + " A tree's parameters are its splits and leaves." * ("estimator" in kinds)
+
+
 def scope(protocol: Protocol, holdout: Holdout) -> str:
     dataset = protocol.datasets[holdout.dataset]
     seeds = f"{len(protocol.seeds)} seeds"

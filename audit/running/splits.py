@@ -15,7 +15,7 @@ def composition(part: Part) -> Composition:
     )
     sets = pd.Series(components(rows["cluster"].to_numpy(), numbered(rows["sha256"])))
     copied = sets.duplicated(keep=False)
-    labels = rows[copied].groupby(sets[copied])["label"].nunique()
+    labels = rows.assign(set=sets).loc[copied].groupby("set")["label"].nunique()
     return Composition(
         manifest=part.digest,
         rows={split: counts.loc[split].tolist() for split in SPLITS if split in counts.index},

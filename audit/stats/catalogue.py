@@ -33,6 +33,11 @@ def is_per_probe(metric: str) -> bool:
     return base_metric(metric) in (*PER_PROBE, OWN_OOD)
 
 
+def without_probe(metric: str) -> str:
+    """What is the same on all datasets, though each may have a probe of its own."""
+    return metric.partition(":")[0] if is_per_probe(metric) else metric
+
+
 def is_share(metric: str) -> bool:
     """Whether it is a share or, like the Brier score, has a like range."""
     return base_metric(metric) not in ("nll", *COUNTS)

@@ -29,6 +29,10 @@ class Composition(Strict):
     """Whether `audit split` looked for near-copies."""
     shortcuts: list[str]
 
+    @property
+    def kind_of_copies(self) -> str:
+        return "copies or near-copies" if self.searched else "copies"
+
 
 class _Document(Strict):
     format: int

@@ -33,7 +33,11 @@ def test_the_example_in_python_runs(tmp_path, draw, monkeypatch, capsys):
     (tmp_path / "protocols").mkdir()
     (tmp_path / "protocols" / "scans.yaml").write_text(
         "seeds: 2\ndatasets: {scans: {manifest: ../manifests/scans.csv}}\ntraining: {image_size: 32}\n"
-        "candidates: {Loose: {model: logistic}, Tight: {model: logistic, C: 0.01}}\nreference: Loose\n"
+        "candidates: {Loose: {model: m.py:build}, Tight: {model: m.py:build, C: 0.01}}\nreference: Loose\n"
+    )
+    (tmp_path / "protocols" / "m.py").write_text(
+        "from sklearn.linear_model import LogisticRegression\n\n"
+        "def build(num_classes, C=1):\n    return LogisticRegression(C=C)\n"
     )
     monkeypatch.chdir(tmp_path)
     exec(re.search("```python\n(.*?)```", (DOCS / "running.md").read_text(), re.DOTALL)[1], {})

@@ -36,7 +36,7 @@ def test_the_forest_plots_each_interval_on_its_candidates_row_and_shades_the_los
 def test_the_seeds_points_are_those_behind_the_label(make_results, design):
     own = subject(make_results(**design))
     for row in own.decisions.itertuples():
-        points = differences.seed_differences(own, row)
+        points = own.results.differences[row.dataset, row.candidate, row.endpoint]
         assert (len(points), points.mean()) == (row.n, pytest.approx(row.mean))
 
 
@@ -66,5 +66,5 @@ def test_twenty_candidates_have_their_own_colours_and_figures_that_fit_a_page(ma
     pictures = [block for block in page.blocks(results, {}, []) if isinstance(block, Picture)]
     assert len({each.name for each in pictures}) == len(pictures)
     for each in pictures:
-        if "@" not in each.name:
+        if "," not in each.name:
             assert each.draw().get_size_inches().max() < 12, each.name

@@ -7,10 +7,10 @@ from playwright.sync_api import sync_playwright
 
 from audit.decision.results import judge
 from audit.errors import InputError
-from audit.report.charts.style import KINDS
 from audit.report.drift import drift
 from audit.report.files import write_report
 
+KINDS = "forest seeds cost reliability calibration risk ood classes confusion training splits matrix"
 SHOWN = """() => ({
     overflow: document.documentElement.scrollWidth - innerWidth,
     images: [...document.images].map(image => image.naturalWidth),
@@ -45,7 +45,7 @@ def test_the_page_opens_alone_with_no_error_and_no_request(awkward, figures, tmp
 
     pictures = sorted((results.folder / "figures").glob("*.png"))
     assert len(shown["images"]) == len(pictures) and min(shown["images"]) >= 1000
-    assert {path.stem.partition("-")[0] for path in pictures} == set(KINDS)
+    assert {path.stem.partition("-")[0] for path in pictures} == set(KINDS.split())
     for path in pictures:
         content = path.with_suffix(".pdf").read_bytes()
         assert content.startswith(b"%PDF") and b"/Type3" not in content and b"CreationDate" not in content
@@ -55,7 +55,9 @@ def test_a_post_hoc_verdict_is_marked_wherever_it_stands(make_results, make_prot
     results = amend(make_results(), make_protocol(endpoints={"macro_f1": {"margin": 0.9}}))
     write_report(results)
     for name in ("report.html", "tables/verdicts.tex", "tables/differences-d.tex", "tables/candidates-d.tex"):
-        row = next(line for line in (results.folder / name).read_text().splitlines() if "Bad" in line)
+        row = next(
+            line for line in (results.folder / name).read_text().splitlines() if re.search("Bad( &|<)", line)
+        )
         assert re.search(r"PASS(</b>)? \(post hoc, was (VETO|INFERIOR)\)", row)
 
 
@@ -63,7 +65,9 @@ def test_what_an_amendment_dropped_goes_and_a_users_own_files_stay(make_results,
     names = ["Full", "Good", "Bad"]
     folder = make_results(datasets={"d": names, "e": names})
     write_report(judge(folder))
-    own = [folder / "figures" / "forest-d-final.png", folder / "tables" / "classes-mine.tex"]
+    own = [
+        folder / name for name in ("figures/forest-d-final.png", "figures/noise-d.png", "tables/costs.tex")
+    ]
     for path in own:
         path.write_text("mine")
     assert (folder / "figures" / "matrix.png").exists() and (folder / "figures" / "ood-e@far.png").exists()
@@ -71,13 +75,15 @@ def test_what_an_amendment_dropped_goes_and_a_users_own_files_stay(make_results,
     left = [path.stem for place in ("figures", "tables") for path in (folder / place).iterdir()]
     assert "forest-d" in left and not [stem for stem in left if re.search("-e(@|$)|matrix", stem)]
     assert all(path.read_text() == "mine" for path in own)
+    for name in ("tables/verdicts.tex", "tables/methods.tex", "report.html"):
+        assert "Dropped from e: Bad originally had" in (folder / name).read_text()
 
 
-@pytest.mark.parametrize("name", ["report.html", "tables/verdicts.tex", "tables/differences-d.tex"])
+@pytest.mark.parametrize("name", ["report.html", "tables/verdicts.tex", "tables/methods.tex"])
 def test_an_edited_label_is_drift_and_an_uncommitted_file_is_none(make_results, name):
     write_report(results := judge(make_results()))
     path = results.folder / name
-    path.write_text(re.sub(r"(>|& )VETO", r"\1PASS", path.read_text()))
+    path.write_text(re.sub(r"(?<=[> ])VETO|not amended", "PASS", path.read_text()))
     assert [line.partition(": line")[0] for line in drift(results)] == [str(path)]
     path.unlink()
     assert drift(results) == []
@@ -94,3 +100,9 @@ def test_a_composition_that_is_not_the_locks_is_never_shown(awkward):
         path.write_text(damaged)
         with pytest.raises(InputError, match=r"splits\.json: damaged"):
             write_report(results)
+
+
+def test_the_longest_names_give_files_of_their_own(make_results):
+    names = ["Full", "Good", "Bad"]
+    write_report(results := judge(make_results(datasets={"囊" * 63 + end: names for end in "甲乙"})))
+    assert len(list(results.folder.glob("figures/forest-*.png"))) == 2

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from audit.analyses.drawing import short
+from audit.analyses.drawing import file_stem, short
 from audit.report import display
 from audit.report.blocks import Picture
-from audit.report.charts.style import LINE, WIDTH, Subject, folded, in_turn, picture, row_height, sheet
+from audit.report.charts.style import LINE, WIDTH, Subject, folded, in_turn, row_height, sheet
 from audit.stats.per_class import MIN_SUPPORT
 from audit.store.splits import Composition
 
@@ -22,7 +22,9 @@ _SHADES = {"train": "0.25", "val": "0.5", "cal": "0.68", "test": "0.85"}
 
 def f1(subject: Subject) -> Iterator[Picture]:
     if subject.trials:
-        caption = f"F1 of each class in percent, mean over trials. † is under {MIN_SUPPORT} test rows."
+        caption = (
+            f"F1 of each class in percent, mean over trials. † is under {MIN_SUPPORT} test rows in a trial."
+        )
         yield subject.picture("classes", caption, partial(_f1, subject))
 
 
@@ -36,7 +38,7 @@ def confusion(subject: Subject) -> Iterator[Picture]:
 
 def splits(dataset: str, classes: Sequence[str], composition: Composition, folds: bool) -> Picture:
     caption = f"{dataset}: The rows of each class in each split{' of the first fold' * folds}."
-    return picture("splits", caption, partial(_splits, classes, composition), dataset)
+    return Picture(file_stem("splits", dataset), caption, partial(_splits, classes, composition))
 
 
 def confusion_counts(subject: Subject, model: str) -> np.ndarray:
@@ -88,8 +90,8 @@ def _shade(ax: Any, shares: np.ndarray, written: bool, zeros: bool, size: float)
 
 def _f1(subject: Subject) -> Any:
     classes, models = _classes(subject), list(subject.trials)
-    low = display.support(subject.results, subject.holdout) < MIN_SUPPORT
-    names = ["† " * bool(low[name]) + shown for name, shown in zip(classes, _names(classes), strict=True)]
+    low = display.scarce(subject.results, subject.holdout)
+    names = ["† " * (name in low) + shown for name, shown in zip(classes, _names(classes), strict=True)]
     scores = np.array([[subject.spread(model, f"f1:{name}")[0] for model in models] for name in classes])
     heads = 0.07 * min(max(map(len, models)), 34)
     width = min(2.5 + 0.55 * len(models), max(WIDTH, 2.5 + 0.34 * len(models)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from audit.report import display
+from audit.report import display, wording
 from audit.report.blocks import Picture
 from audit.report.charts.style import GREY, LINE, Subject, folded, key, sheet
 
@@ -23,6 +23,7 @@ def cost(subject: Subject) -> Iterator[Picture]:
             "macro-F1 (mean ± SD) against cost. The dashed line joins the models that no cheaper one beats"
         )
         caption += ", and a marker's area grows with its parameters." if count == "macs" else "."
+        caption += wording.counting(subject.results.lock.protocol)
         if uncounted := [name for name in subject.trials if name not in names]:
             caption += f" Not counted: {', '.join(uncounted)}."
         yield subject.picture("cost", caption, partial(_draw, subject, names, count))

@@ -5,10 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from audit.analyses.drawing import candidate_colours
-from audit.decision.design import Design
 from audit.decision.results import Results
 from audit.report import display
 from audit.report.blocks import Picture
@@ -21,13 +19,11 @@ from audit.report.charts.style import (
     key,
     label_key,
     name_rows,
-    picture,
     rows_height,
     shape,
     sheet,
 )
-from audit.stats.catalogue import is_per_probe
-from audit.store.trials import TrialKey
+from audit.stats.catalogue import without_probe
 
 _ACROSS = 3
 _MARGIN = {"color": RED, "ls": "--", "lw": 1}
@@ -41,6 +37,8 @@ def forest(subject: Subject) -> Iterator[Picture]:
             f"{display.interval_heading(subject.results).replace('jointly', 'joint interval')}. "
             "Shading is a loss beyond the margin."
         ) + " † marks a post hoc row." * bool(rows["post_hoc"].any())
+        unused = (display.is_blocked(row) for row in rows.dropna(subset="lower").itertuples())
+        caption += " A dotted interval could not be used for a label." * any(unused)
         yield subject.picture("forest", caption, partial(_forest, subject))
 
 
@@ -58,21 +56,7 @@ def matrix(results: Results) -> Iterator[Picture]:
     if results.decisions["dataset"].nunique() > 1:
         caption = "Each label on each test set. A gap was not tested. Datasets may have different probes."
         caption += " † marks a post hoc row." * bool(results.decisions["post_hoc"].any())
-        yield picture("matrix", caption, partial(_matrix, results))
-
-
-def seed_differences(subject: Subject, row: Any) -> np.ndarray:
-    """Of the seeds that a row of decisions.csv rests on, those that both models have in every fold."""
-    protocol, trials = subject.results.lock.protocol, subject.results.trials
-    seeds = protocol.seeds[: Design.of(protocol).looks[row.look - 1]]
-    folds = protocol.datasets[subject.holdout.dataset].fold_numbers
-
-    def values(model: str) -> np.ndarray:
-        found = (trials.get(TrialKey(row.dataset, model, seed, fold)) for seed in seeds for fold in folds)
-        return np.array([each.metrics.get(row.endpoint, np.nan) if each else np.nan for each in found])
-
-    differences = (values(row.candidate) - values(row.reference)).reshape(len(seeds), -1).mean(axis=1)
-    return differences[np.isfinite(differences)]
+        yield Picture("matrix", caption, partial(_matrix, results))
 
 
 def _forest(subject: Subject) -> Any:
@@ -88,7 +72,14 @@ def _forest(subject: Subject) -> Any:
             ax.plot(
                 [row.seeds_and_samples_lower, row.seeds_and_samples_upper], [place] * 2, c=colour, **_THIN
             )
-        ax.plot([row.lower, row.upper], [place] * 2, c=colour, lw=2.2, solid_capstyle="butt")
+        ax.plot(
+            [row.lower, row.upper],
+            [place] * 2,
+            c=colour,
+            lw=2.2,
+            solid_capstyle="butt",
+            ls=":" if display.is_blocked(row) else "-",
+        )
         ax.plot(row.mean, place, **shape(row.label, colour))
         if row.post_hoc:
             ax.annotate("†", (row.mean, place), (5, 2), textcoords="offset points")
@@ -101,10 +92,10 @@ def _forest(subject: Subject) -> Any:
 
 def _seeds(subject: Subject) -> Any:
     def draw_row(ax: Any, place: int, row: Any, colour: str) -> None:
-        if len(values := seed_differences(subject, row)):
+        if len(values := subject.results.differences[row.dataset, row.candidate, row.endpoint]):
             heights = place + np.linspace(-0.25, 0.25, len(values) + 2)[1:-1]
             ax.plot(values, heights, "o", c=colour, ms=3.5, alpha=0.75, mew=0)
-            ax.plot([values.mean()] * 2, [place - 0.35, place + 0.35], c=colour, lw=1.5)
+            ax.plot([row.mean] * 2, [place - 0.35, place + 0.35], c=colour, lw=1.5)
 
     return _by_endpoint(subject, draw_row)
 
@@ -133,7 +124,7 @@ def _by_endpoint(subject: Subject, draw_row: Callable[[Any, int, Any, str], None
 
 def _matrix(results: Results) -> Any:
     rows, colours = results.decisions, candidate_colours(results.lock.protocol)
-    metrics = pd.Series([name.partition(":")[0] if is_per_probe(name) else name for name in rows["endpoint"]])
+    metrics = rows["endpoint"].map(without_probe)
     rows = rows.assign(
         metric=metrics,
         column=rows["dataset"]

@@ -37,7 +37,7 @@ def ood(subject: Subject) -> Iterator[Picture]:
                 f"raw 1 − MSP on the test rows and on the probe {probe}, with all seeds pooled. A probe "
                 "should lie to the right. Each model's row has its own height."
             )
-            yield subject.picture("ood", caption, partial(_ood, subject, probe, counts), probe)
+            yield subject.picture("ood", caption, partial(_ood, subject, probe, counts), f":{probe}")
 
 
 def _risk(subject: Subject, names: list[str]) -> Any:

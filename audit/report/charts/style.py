@@ -10,18 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit.analyses.drawing import TOGETHER, Colours, candidate_colours, panels, short
+from audit.analyses.drawing import TOGETHER, Colours, candidate_colours, file_stem, panels, short
 from audit.decision.design import Holdout
+from audit.decision.phrases import listed
 from audit.decision.results import Results
 from audit.decision.scores import Scores
 from audit.report import display
 from audit.report.blocks import Picture
 
-KINDS = (
-    *("forest", "seeds", "cost", "reliability", "calibration", "risk"),
-    *("ood", "classes", "confusion", "training", "splits", "matrix"),
-)
-"""What the names of their files begin with."""
 WIDTH, DPI = 8.0, 200
 LINE = 0.16
 """Inches of a line of text."""
@@ -87,17 +83,12 @@ class Subject:
     ) -> Iterator[Picture]:
         """A figure for each group of models. All but the first have their number in their name."""
         for number, names in enumerate(groups, 1):
-            yield self.picture(kind, caption, partial(draw, self, names), *[str(number)] * (number > 1))
+            yield self.picture(kind, caption, partial(draw, self, names), f",{number}" * (number > 1))
 
-    def picture(self, kind: str, caption: str, draw: Callable[[], Any], *parts: str) -> Picture:
-        return picture(
-            kind, f"{self.holdout.name}: {caption[0].upper()}{caption[1:]}", draw, self.holdout.name, *parts
-        )
-
-
-def picture(kind: str, caption: str, draw: Callable[[], Any], *parts: str) -> Picture:
-    assert kind in KINDS
-    return Picture(display.file_stem(kind, *parts), caption, draw)
+    def picture(self, kind: str, caption: str, draw: Callable[[], Any], suffix: str = "") -> Picture:
+        name, lacking = self.holdout.name, display.incomplete(self.results, self.holdout)
+        caption += f" Trials of {listed(lacking)} are missing or unusable." if lacking else ""
+        return Picture(file_stem(kind, name + suffix), f"{name}: {caption[0].upper()}{caption[1:]}", draw)
 
 
 def sheet(
