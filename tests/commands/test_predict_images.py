@@ -26,6 +26,9 @@ def test_a_gated_models_result_does_not_depend_on_the_other_images(unbroken):
     files = [unbroken.path / name for name in ("data/red/1.png", "far/2.png", "data/green/3.png")]
     together, alone = model.predict(*files), model.predict(files[1])
     assert np.array_equal(together.iloc[1], alone.iloc[0])
+    many = model.predict(unbroken.path / "far")
+    for place in (0, 7, 13, 39):
+        assert np.array_equal(many.iloc[place], model.predict(many["id"][place]).iloc[0])
     with pytest.raises(InputError, match=r"(?s)2 files cannot be used.*p\.yaml: not a PNG"):
         model.predict(files[0], unbroken.protocol, unbroken.path / "d.json")
 
