@@ -284,9 +284,11 @@ def _show_run(result: "RunResult") -> None:
 def _show(results: "Results") -> None:
     from rich.console import Console
 
+    from audit.report.files import PAGE
     from audit.report.terminal import show
 
     show(results, Console())
+    print(f"\nThe report, with figures: {results.folder / PAGE}")
 
 
 def main() -> None:

@@ -12,7 +12,6 @@ from rich.text import Text
 from audit.decision.design import Holdout, holdouts
 from audit.decision.results import Results
 from audit.report import display, wording
-from audit.report.files import PAGE
 from audit.stats.power import POWER
 
 _COLOURS = {"PASS": "green", "INCONCLUSIVE": "yellow", "INFERIOR": "red", "FAIL": "red", "VETO": "red"}
@@ -34,7 +33,6 @@ def show(results: Results, console: Console) -> None:
     _show_list("Amendments", [*wording.amendments(results), *wording.dropped(results)], console)
     _show_list("Conclusions", chain(*results.conclusions), console)
     _show_list("Notes", [*results.notes, *wording.reading(protocol)], console)
-    console.print(Text(f"\nThe report, with figures: {results.folder / PAGE}"), soft_wrap=True)
 
 
 def _show_models(results: Results, holdout: Holdout, console: Console) -> None:

@@ -23,7 +23,7 @@ def test_a_run_stores_what_the_contract_names(unbroken):
     test = table[table["split"] == "test"]
     assert test["label"].tolist() == [name.split("/")[0] for name in test["id"]]
     assert test["label"].tolist() != sorted(test["label"])
-    assert (record["format"], len(record["history"]), record["device"]["threads"]) == (2, 3, 1)
+    assert (record["format"], len(record["history"]), record["device"]["threads"]) == (3, 3, 1)
     metrics = pd.read_csv(unbroken.out / "metrics.csv").set_index(["candidate", "seed", "metric"])["value"]
     predicted = np.where(test["logit_red"] > test["logit_green"], "red", "green")
     assert metrics["Full", 1, "macro_f1"] == pytest.approx(

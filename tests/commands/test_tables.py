@@ -1,5 +1,6 @@
 """A clinic's table, from the split to explanations."""
 
+import re
 import shutil
 from functools import partial
 
@@ -116,10 +117,16 @@ def test_all_views_of_importance_find_the_telling_column(clinic):
 
 
 def test_what_is_fit_to_send_names_no_patient_and_beeswarms_stay_private(clinic):
-    for path in [*(clinic.out / "analyses").iterdir(), clinic.out / "report.md"]:
-        assert "Dr Rare" not in path.read_text() and "000-1" not in path.read_text()
+    for path in [
+        *(clinic.out / "analyses").iterdir(),
+        *clinic.out.glob("report.*"),
+        *clinic.out.glob("*.json"),
+        *clinic.out.glob("tables/*"),
+    ]:
+        text = re.sub('base64,[^"]*', "", path.read_text())
+        assert "Dr Rare" not in text and "000-1" not in text
     assert [path.name for path in clinic.out.glob("private/figures/*")] == ["importance-d.png"]
-    assert "(figures/deferral-d-b-Trees.png)" in (clinic.out / "report.md").read_text()
+    assert "(figures/deferral-d%40b-Trees.png)" in (clinic.out / "report.md").read_text()
     missing = analysis(clinic, "overview", "measure == 'missing'").set_index("feature")["value"]
     assert missing.to_dict() == patients(600, 0).iloc[:, 1:4].isna().sum().to_dict()
 
