@@ -118,7 +118,7 @@ def _floats(stem: str, table: Table) -> Iterator[str]:
             )
             first = left == 1 and not top
             yield from (r"\begin{table}[htbp]", r"\centering\small")
-            yield rf"\caption{{{escape(table.caption)}{'' if first else ' (Continued.)'}}}"
+            yield rf"\caption{{{escape(table.caption)}{'' if first else ' (Continued.)'}}}\smallskip"
             if first:
                 yield rf"\label{{tab:{re.sub('[^A-Za-z0-9_.@+-]', _coded, stem)}}}"
             yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
