@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 from jsonschema import Draft7Validator
@@ -46,3 +47,16 @@ def test_every_link_leads_somewhere(page):
         assert target.exists()
         headings = re.findall("^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]
+
+
+def test_the_readmes_verdicts_are_those_of_the_committed_tables():
+    table = pd.read_csv(ROOT / "docs/ultrasound/decisions.csv").set_index(["candidate", "endpoint"])
+    verdicts = pd.read_csv(ROOT / "docs/ultrasound/verdicts.csv").set_index("candidate")["verdict"]
+    shown = re.findall(r"(?m)^(\S+) +([A-Z]+)\n((?:  .*\n)+)", PAGES[ROOT / "README.md"])
+    assert len(shown) == 2
+    for candidate, verdict, lines in shown:
+        assert verdicts[candidate] == verdict
+        for endpoint, *numbers, label in map(str.split, re.sub(r"[][,*]", "", lines).splitlines()):
+            row = table.loc[candidate, endpoint]
+            expected = row[["mean", "lower", "upper", "threshold"]].tolist()
+            assert (list(map(float, numbers)), label) == (pytest.approx(expected, abs=5e-5), row["label"])

@@ -133,7 +133,8 @@ def shape(label: str, colour: str) -> dict[str, Any]:
     marker, filled = _SHAPES[label]
     face = colour if filled else "white"
     size, edge = (9, 0) if filled else (7, 1.2)
-    return {"marker": marker, "ms": size, "mfc": face, "mec": colour, "mew": edge, "ls": "", "zorder": 3}
+    style = {"marker": marker, "ms": size, "mfc": face, "mec": colour, "mew": edge}
+    return style | {"ls": "", "zorder": 3, "snap": False}  # snapped to pixels, a triangle leans
 
 
 def key(figure: Any, entries: Mapping[str, Mapping[str, Any]], columns: int = 6) -> None:
