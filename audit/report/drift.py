@@ -62,7 +62,8 @@ def _presentations(results: Results, analyses: Sequence[Block]) -> dict[str, str
     """The page and the LaTeX tables, as far as they are there. They need not be committed."""
     compositions = read_splits(results.folder, results.lock.protocol)
     texts = {f"tables/{stem}.tex": text for stem, text in latex.files(results, compositions).items()}
-    texts[PAGE] = page.render(results, list(page.blocks(results, compositions, analyses)), None)
+    if (results.folder / PAGE).exists():
+        texts[PAGE] = page.render(results, list(page.blocks(results, compositions, analyses)), None)
     return {name: text for name, text in texts.items() if (results.folder / name).exists()}
 
 

@@ -101,8 +101,8 @@ def sheet(
 
 
 def in_turn(names: Iterable[str], count: int) -> list[list[str]]:
-    listed = list(names)
-    return [listed[first : first + count] for first in range(0, len(listed), count)]
+    every = list(names)
+    return [every[first : first + count] for first in range(0, len(every), count)]
 
 
 def folded(name: str, letters: int = 24) -> str:
