@@ -59,6 +59,6 @@ def tuning_notes(protocol: Protocol, evidence: Evidence) -> Iterator[str]:
     if len(budgets) > 1:
         shares = "; ".join(f"{budget} for {listed(names)}" for budget, names in budgets.items())
         yield f"Unequal tuning in this audit: {shares}."
-    searched = {name for each in protocol.candidates.values() if each.tune for name in each.tune.over}
+    searched = {name for each in protocol.candidates.values() for name in each.tuned}
     if differing := [name for name in differing_training(protocol, evidence) if name in searched]:
         yield f"After tuning, the candidates differ in {listed(differing)}. report.md has the values."

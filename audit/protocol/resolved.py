@@ -105,6 +105,11 @@ class Candidate(Strict):
     tune: Search | None = None
     columns: Columns = Columns()
 
+    @property
+    def tuned(self) -> list[str]:
+        """The settings that a search chooses."""
+        return list(self.tune.over if self.tune else ())
+
 
 class DataFacts(Strict):
     manifest: str
@@ -155,6 +160,12 @@ class Protocol(Strict):
     """Of a sequential design: the rising numbers of seeds at which it looks. The last is all of `seeds`."""
     spending: Spending = "pocock"
     correction: Correction = "none"
+
+    @property
+    def tuned_by_all(self) -> set[str]:
+        """The settings that every network tunes, so that the common recipe's values go unused."""
+        own = [set(each.tuned) for each in self.candidates.values() if each.kind == "network"]
+        return set.intersection(*own) if own else set()
 
     def overrides(self, candidate: str) -> dict[str, Any]:
         """The training settings in which a candidate departs from the common recipe."""

@@ -86,10 +86,14 @@ def _protocol(results: Results) -> Iterator[str]:
     if files := [name for name, each in protocol.candidates.items() if each.model == "predictions"]:
         yield f"Predictions made elsewhere, so the audit cannot vouch for their training: {listed(files)}."
     if results.networks:
-        yield f"Training: {', '.join(f'{name} {value}' for name, value in protocol.training)}."
+        tuned = protocol.tuned_by_all
+        recipe = (f"{name} {'tuned' if name in tuned else value}" for name, value in protocol.training)
+        yield f"Training: {', '.join(recipe)}."
         kept: dict[str, list[str]] = {}
         for name in results.networks:
-            kept.setdefault(CHECKPOINTS[protocol.candidates[name].training.checkpoint], []).append(name)
+            network = protocol.candidates[name]
+            rule = "tuned" if "checkpoint" in network.tuned else CHECKPOINTS[network.training.checkpoint]
+            kept.setdefault(rule, []).append(name)
         rules = (rule if len(kept) == 1 else f"{rule} for {listed(names)}" for rule, names in kept.items())
         yield f"Checkpoint: {'; '.join(rules)}."
     for name, candidate in protocol.candidates.items():
@@ -99,7 +103,7 @@ def _protocol(results: Results) -> Iterator[str]:
             **always,
             **stated_settings(candidate.model, candidate.settings),
         }
-        settings |= dict.fromkeys(candidate.tune.over if candidate.tune else [], "tuned")
+        settings |= dict.fromkeys(candidate.tuned, "tuned")
         yield f"Candidate {name}: {', '.join(flattened(settings))}."
     for name, dataset in protocol.datasets.items():
         rows = ", ".join(f"{split} {count:,}" for split, count in dataset.rows.items())

@@ -70,20 +70,16 @@ def _data(protocol: Protocol, name: str, dataset: Dataset, composition: Composit
 
 def _networks(protocol: Protocol) -> Iterator[str]:
     if networks := {name: each for name, each in protocol.candidates.items() if each.kind == "network"}:
-        yield from _recipe(protocol.training, list(networks.values()))
+        yield from _recipe(protocol.training, list(networks.values()), protocol.tuned_by_all)
     for name, each in networks.items():
-        stated = {key: value for key, value in protocol.overrides(name).items() if key not in _tuned(each)}
+        stated = {key: value for key, value in protocol.overrides(name).items() if key not in each.tuned}
         if stated:
             yield f"{name} departed from this with {listed(flattened(stated))}."
 
 
-def _tuned(candidate: Candidate) -> set[str]:
-    return set(candidate.tune.over if candidate.tune else ())
-
-
-def _recipe(training: Training, networks: Sequence[Candidate]) -> Iterator[str]:
-    """Without the settings that every network tuned."""
-    tuned, beta = set.intersection(*map(_tuned, networks)), training.class_weight_beta
+def _recipe(training: Training, networks: Sequence[Candidate], tuned: set[str]) -> Iterator[str]:
+    """Without the settings that are `tuned`."""
+    beta = training.class_weight_beta
     stops = training.checkpoint == "best" and (training.patience < training.epochs or "epochs" in tuned)
     routed, flips = any(each.model in _WITH_ROUTERS for each in networks), training.flip_probability
     clauses = {

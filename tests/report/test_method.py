@@ -70,6 +70,19 @@ def test_the_report_shows_budgets_choices_and_differing_training(make_results):
     assert "| Model | epochs | head_lr |" in markdown
     assert "| Full | 30 | 0.001 |\n| Good | 30 | 0.01 |\n| Bad | 9 | 0.0003 |" in markdown
     assert "Unequal tuning in this audit: 6 fits for Full and Good; none for Bad." in screen
+    assert "head_lr 0.0003" in training_line(markdown)
+
+
+def training_line(markdown):
+    return next(line for line in markdown.splitlines() if line.startswith("- Training:"))
+
+
+def test_a_value_that_every_network_tuned_away_is_not_given_as_the_recipe(make_results):
+    search = Search(budget=2, metric="nll", over={"head_lr": [0.01, 0.03], "checkpoint": ["best", "last"]})
+    relock = with_candidates({name: {"tune": search} for name in ("Full", "Good", "Bad")})
+    markdown, _ = reports(judge(make_results(relock=relock)))
+    assert "head_lr tuned" in training_line(markdown) and "epochs 30" in training_line(markdown)
+    assert "Checkpoint: tuned." in markdown
 
 
 def test_predictions_and_estimators_are_judged_without_remarks_meant_for_networks(make_results):
