@@ -38,6 +38,9 @@ class Settings(Strict):
     draws: int = Field(default=1000, ge=100, le=100_000)
     candidates: list[str] | None = None
 
+    def states(self, name: str) -> bool:
+        return name in self.thresholds or self.threshold is not None
+
     def threshold_of(self, name: str, default: float) -> float:
         return self.thresholds.get(name, default if self.threshold is None else self.threshold)
 

@@ -16,13 +16,14 @@ from audit.data.samples import read_pixels
 from audit.errors import InputError
 from audit.inference.inputs import Given, find_samples, read_rows
 from audit.inference.trained import Member, Run, Trained
+from audit.protocol.models import complete_settings
 from audit.stats.belief import mixture
 from audit.store.trials import read_checkpoint, trial_folder
 from audit.training.estimators import Estimator
 from audit.training.own import as_a_guest
 
 DOUBT = 0.25
-"""The threshold for a model with no uncertainty of its own, which then is 1 minus the top probability."""
+"""The threshold for 1 minus the top probability."""
 IMAGES_AT_ONCE = 256
 
 Arrays = dict[str, NDArray[np.floating]]
@@ -105,16 +106,26 @@ class Predictor:
         )
         weights = np.exp(cooled - cooled.max(2, keepdims=True))
         shares = (weights / weights.sum(2, keepdims=True)).mean(0)
+        uncertainty = doubt = 1 - shares.max(1)
+        default = DOUBT
         if "uncertainty" in found[0]:
             uncertainty = np.mean([each["uncertainty"] for each in found], axis=0, dtype=np.float64)
-            default = deferral.default_threshold(self.trained.candidate.model)
-        else:
-            uncertainty, default = 1 - shares.max(1), DOUBT
+            if self._deferral.states(self.trained.name) or not _penalises_all_evidence(runs[0]):
+                doubt, default = uncertainty, deferral.default_threshold(self.trained.candidate.model)
         columns = {
             "predicted": np.array(self.classes, object)[shares.argmax(1)],
             **{f"prob_{name}": shares[:, place] for place, name in enumerate(self.classes)},
             "uncertainty": uncertainty,
             # Whatever is not a number is deferred too.
-            "defer": ~(uncertainty <= self._deferral.threshold_of(self.trained.name, default)),
+            "defer": ~(doubt <= self._deferral.threshold_of(self.trained.name, default)),
         }
         return pd.DataFrame(names | columns)
+
+
+def _penalises_all_evidence(run: Run) -> bool:
+    """Whether its uncertainty is K / Σα under the audit paper's Eq. 13, and so high for every input."""
+    first, *others = (member.candidate for member in run.members)
+    settings = complete_settings(first.model, first.settings)
+    if others or "uncertainty" in settings:  # the spread of members, or the entropy of passes
+        return False
+    return settings.get("loss") == "edl" and settings.get("kl_form", "whole") == "whole"

@@ -57,3 +57,5 @@ def test_an_audit_stores_each_models_uncertainty_and_sweeps_the_noise(fresh):
     row = stored.iloc[3]
     again = audit.load(fresh.out, "MCDO", seed=1).predict(fresh.path / "data" / row["id"])
     np.testing.assert_allclose(again["uncertainty"], row["uncertainty"], atol=1e-5)
+    fused = audit.predict(fresh.out, fresh.path / "data", fresh.path / "far", candidate="Multiview")
+    assert fused["defer"].equals(fused["uncertainty"] > 0.5)

@@ -21,6 +21,23 @@ def test_images_get_their_stored_logits_calibrated(unbroken):
     assert table["uncertainty"].to_numpy() == pytest.approx(1 - expected.max(1), abs=1e-4)
 
 
+def test_the_papers_edl_defers_by_confidence_unless_a_threshold_is_stated(finished, monkeypatch):
+    monkeypatch.setattr("audit.inference.trained.temperature_of", lambda *_: 1e-4)  # as if it had learnt
+
+    def predicted():
+        return audit.predict(finished.out, finished.path / "data", finished.path / "far", candidate="Full")
+
+    table = predicted()
+    doubtful = table[["prob_green", "prob_red"]].max(axis=1) < 0.75
+    assert table["defer"].equals(doubtful) and not doubtful.equals(table["uncertainty"] > 0.5)
+
+    middle = table["uncertainty"].median()
+    with finished.protocol.open("a") as file:
+        file.write(f"analyses:\n  deferral: {{thresholds: {{Full: {middle}}}, draws: 100}}\n")
+    finished.run()
+    assert predicted()["defer"].equals(table["uncertainty"] > middle)
+
+
 def test_a_gated_models_result_does_not_depend_on_the_other_images(unbroken):
     model = audit.load(unbroken.out, "Full", device="cpu")
     files = [unbroken.path / name for name in ("data/red/1.png", "far/2.png", "data/green/3.png")]
